@@ -1,0 +1,21 @@
+//! Sizes past which input is refused, all well above what real data needs.
+
+/// Bytes in one line of text, or in one table row that spans lines.
+pub const LINE_BYTES: usize = 64 << 20;
+/// Columns in a table, or keys in a record.
+pub const COLUMNS: usize = 20_000;
+/// Bytes in the name of a node or a sequence.
+pub const NAME_BYTES: usize = 4096;
+/// Events in one file.
+pub const EVENTS: usize = 1_000_000_000;
+/// Bytes that must be held whole: one JSON value, a pickle, or Parquet that is piped or gzipped.
+pub const DOCUMENT_BYTES: usize = 1 << 30;
+/// Lists and objects around an event in JSON or a pickle.
+pub const NESTING: usize = 16;
+/// Objects, and references to them, in a pickle. An EasyTPP event takes 9.
+pub const PICKLE_OBJECTS: usize = 100_000_000;
+/// Lines in the node list of a NetInf or NetRate file.
+pub const LISTED_NODES: usize = 5_000_000;
+/// How many times gzip may expand, once it has yielded [`GZIP_FREE_BYTES`]. Event data expands 3 to 50 times.
+pub const GZIP_RATIO: u64 = 250;
+pub const GZIP_FREE_BYTES: u64 = 32 << 20;
