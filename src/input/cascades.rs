@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Format, ReadOptions, Time,
+    Format, ReadOptions,
     collector::Collector,
     error::{Result, bail, error, quoted},
     limits,
@@ -27,7 +27,7 @@ impl Layout {
             let mut sample = lines.sample()?;
             sample.retain(|line| !line.trim().is_empty() && comment(line).is_none());
             for (layout, separators) in [(Self::CommaPairs, &[' ', '\t'][..]), (Self::SpacePairs, &[','])] {
-                let is_number = |time: &str, _: &str| Time::parse(time).map(drop).ok_or_else(|| error!("not a number"));
+                let is_number = |time: &str, _: &str| time.parse::<f64>().map(drop).map_err(|_| error!("not a number"));
                 let fitting: Vec<_> = sample.iter().filter(|line| layout.events(line, is_number).is_ok()).collect();
                 // A line of one entry could as well be a table's row.
                 let several = |line: &&&str| line.trim().trim_end_matches(',').contains(separators);

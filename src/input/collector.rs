@@ -1,8 +1,8 @@
 //! Where every reader sends its rows of text.
 
 use super::{
-    Columns, Events, EventsBuilder, InputError, ReadOptions, Source, Time,
-    error::{Result, bail},
+    ColumnNames, Columns, Events, EventsBuilder, InputError, ReadOptions, Source, Time,
+    error::{Result, bail, listed},
     notation::TimeParser,
 };
 
@@ -62,7 +62,15 @@ impl<'a> Collector<'a> {
 
     pub fn finish(mut self) -> Result<Events> {
         let clock = self.times.settle(&mut self.builder)?;
-        self.builder.finish(clock.with_unit(self.options.time_unit), self.source)
+        let mut events = self.builder.finish(clock.with_unit(self.options.time_unit), self.source)?;
+        let Source { columns, warnings, .. } = &mut events.source;
+        if let Some(ColumnNames { sequence: None, unused, .. }) = columns
+            && events.origins.len() == 1
+        {
+            let unused = if unused.is_empty() { String::new() } else { format!(" (unused: {})", listed(unused)) };
+            warnings.push(format!("no sequence column, so this is one long sequence{unused}"));
+        }
+        Ok(events)
     }
 
     fn time(&mut self, text: &str) -> Result<Time> {

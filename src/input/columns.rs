@@ -172,7 +172,7 @@ pub(super) fn key(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-fn among<'a>(lists: &'a [&str]) -> impl Fn(&str) -> bool + 'a {
+pub(super) fn among<'a>(lists: &'a [&str]) -> impl Fn(&str) -> bool + 'a {
     move |key| {
         let mut usual = lists.iter().flat_map(|list| list.split(' '));
         usual.any(|word| {

@@ -25,7 +25,7 @@ pub struct Row {
 }
 
 impl Row {
-    /// Takes the separator that splits the most lines of `sample` alike, and returns their number of cells too.
+    /// Takes the separator that splits the most lines of `sample`, and returns their usual number of cells too.
     pub fn detect(sample: &[&str]) -> Option<(Self, usize)> {
         let scored = SEPARATORS.into_iter().rev().filter_map(|(separator, separator_name)| {
             let quoted = csv_core::ReaderBuilder::new().delimiter(separator).build();
@@ -36,7 +36,7 @@ impl Row {
             let count = |width: usize| widths.iter().filter(|&&other| other == width).count();
             let width = widths.iter().copied().rev().max_by_key(|&width| count(width))?;
             // Titles and dates have spaces in them, so spaces must do much better than a real separator.
-            Some((if separator == b' ' { count(width) } else { 2 * widths.len().max(count(width)) }, row, width))
+            Some((if separator == b' ' { count(width) } else { 2 * widths.len() }, row, width))
         });
         scored.max_by_key(|(score, ..)| *score).map(|(_, row, width)| (row, width))
     }

@@ -3,7 +3,7 @@ use std::{io::Read, path::Path};
 use super::{
     Decimal, InputError, Time,
     cascades::NodeList,
-    columns::key,
+    columns::{among, key},
     delimited::Row,
     error::{Result, bail, error, listed, quoted},
     events::checked_name,
@@ -21,9 +21,9 @@ pub struct Edge {
     pub weight: f64,
 }
 
-const SOURCE: &str = "source src from parent sender followee influencer u node1 fromnode";
-const TARGET: &str = "target dst dest destination to child receiver follower influenced v node2 tonode";
-const WEIGHT: &str = "weight w strength rate alpha count value score probability";
+const SOURCE: &str = "source sourcenode src from fromnode parent sender followee influencer node1";
+const TARGET: &str = "target targetnode dst dest destination to toid tonode child receiver follower node2";
+const WEIGHT: &str = "weight strength rate count value score probability";
 
 /// Reads an edge list in the file's order, from standard input if `path` is `-`.
 pub fn read_edges(path: &Path) -> Result<Vec<Edge>> {
@@ -52,10 +52,10 @@ fn read(stream: Stream) -> Result<Vec<Edge>> {
     let Some((mut row, _)) = Row::detect(&sample) else {
         bail!("there are no edges: each needs a source and a target")
     };
-    let [first, second] = [0, 1].map(|at| row.cells_of(sample.get(at).unwrap_or(&"")));
-    let width = first.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
-    let (has_header, [source, target, weight]) = layout(&first[..width], &second).map_err(|e| e.at_line(first_line))?;
-    lines.skip(usize::from(has_header))?;
+    let rows: Vec<_> = sample.iter().map(|line| row.cells_of(line)).collect();
+    let layout = Layout::find(&rows).map_err(|error| error.at_line(first_line))?;
+    let Layout { width, source, target, weight, .. } = layout;
+    lines.skip(layout.lines_above)?;
 
     let mut edges = vec![];
     while let Some(line) = row.read(&mut lines)? {
@@ -71,7 +71,8 @@ fn read(stream: Stream) -> Result<Vec<Edge>> {
                 bail!("the row has {} cells and the first has {width}", row.len());
             }
             // NetworkX writes "{}" after an edge that has no attributes.
-            let weight = if weight < width && row.get(weight) != "{}" { parse_weight(row.get(weight))? } else { 1.0 };
+            let weight =
+                weight.map(|column| row.get(column)).filter(|&text| text != "{}").map_or(Ok(1.0), parse_weight)?;
             Ok(Edge { source: name(source, "source")?, target: name(target, "target")?, weight })
         };
         edges.push(edge().map_err(|error| error.at_line(line))?);
@@ -82,24 +83,42 @@ fn read(stream: Stream) -> Result<Vec<Edge>> {
     Ok(edges)
 }
 
-/// Whether the first row is a header, and the columns of source, target and weight. The last may be past the end.
-fn layout(first: &[String], second: &[String]) -> Result<(bool, [usize; 3])> {
-    let find = |usual: &str| {
-        let is_usual = |key: &str| {
-            usual.split(' ').any(|word| key.strip_prefix(word).is_some_and(|end| ["", "id", "node"].contains(&end)))
+struct Layout {
+    /// The header, and any title above it.
+    lines_above: usize,
+    width: usize,
+    source: usize,
+    target: usize,
+    weight: Option<usize>,
+}
+
+impl Layout {
+    fn find(rows: &[Vec<String>]) -> Result<Self> {
+        let width = |row: &[String]| row.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        let roles = |row: &[String]| {
+            [SOURCE, TARGET, WEIGHT].map(|usual| row.iter().position(|name| among(&[usual])(&key(name))))
         };
-        first.iter().position(|name| is_usual(&key(name)))
-    };
-    if let (Some(source), Some(target)) = (find(SOURCE), find(TARGET)) {
-        return Ok((true, [source, target, find(WEIGHT).unwrap_or(first.len())]));
+        let is_number = |cell: &String| Time::parse(cell).is_some();
+        // A header is not looked for below two rows that could be edges.
+        for (at, row) in rows.iter().enumerate() {
+            if let [Some(source), Some(target), weight] = roles(row) {
+                return Ok(Self { lines_above: at + 1, width: width(row), source, target, weight });
+            } else if at > 0 && rows[at - 1..=at].iter().all(|other| width(other) > 1 && width(other) == width(row)) {
+                break;
+            }
+        }
+        let [first, second] = [0, 1].map(|at| rows.get(at).map_or(&[][..], |row| &row[..width(row)]));
+        let is_words = !first.iter().any(|cell| is_number(cell) || is_missing(cell));
+        let is_named = is_words && roles(first).iter().any(Option::is_some);
+        let in_order = roles(first).into_iter().enumerate().all(|(role, column)| column.is_none_or(|at| at == role));
+        if !(2..=3).contains(&first.len()) || is_named && !in_order {
+            bail!("{} is not a source, a target and perhaps a weight: use a header with those names", listed(first));
+        }
+        let above_numbers =
+            second.get(2).is_some_and(is_number) || second.len() > 1 && second[..2].iter().all(is_number);
+        let lines_above = usize::from(is_named || is_words && above_numbers);
+        Ok(Self { lines_above, width: first.len(), source: 0, target: 1, weight: (first.len() == 3).then_some(2) })
     }
-    if !(2..=3).contains(&first.len()) {
-        bail!("{} is not a source, a target and perhaps a weight: add a header with those names", listed(first));
-    }
-    let is_number = |cell: &String| Time::parse(cell).is_some();
-    let words_above_numbers = !first.iter().any(|cell| is_number(cell) || is_missing(cell))
-        && (second.get(2).is_some_and(is_number) || second.len() > 1 && second[..2].iter().all(is_number));
-    Ok((words_above_numbers, [0, 1, 2]))
 }
 
 fn parse_weight(text: &str) -> Result<f64> {

@@ -14,6 +14,11 @@ pub const DOCUMENT_BYTES: usize = 1 << 30;
 pub const NESTING: usize = 16;
 /// Objects, and references to them, in a pickle. An EasyTPP event takes 9.
 pub const PICKLE_OBJECTS: usize = 100_000_000;
+/// How many times over a pickle may refer to its own objects, beyond a few million references.
+pub const PICKLE_REPEATS: usize = 32;
+/// Rows for each byte of a Parquet file, beyond [`PARQUET_FREE_ROWS`]. Event data has less than one.
+pub const PARQUET_ROWS_PER_BYTE: u64 = 100;
+pub const PARQUET_FREE_ROWS: u64 = 10_000_000;
 /// Lines in the node list of a NetInf or NetRate file.
 pub const LISTED_NODES: usize = 5_000_000;
 /// How many times gzip may expand, once it has yielded [`GZIP_FREE_BYTES`]. Event data expands 3 to 50 times.

@@ -37,12 +37,15 @@ pub fn read(file: impl ChunkReader + 'static, collector: &mut Collector) -> Resu
 }
 
 fn read_rows(file: impl ChunkReader + 'static, collector: &mut Collector) -> Result<()> {
+    let most_rows =
+        (file.len() * limits::PARQUET_ROWS_PER_BYTE).clamp(limits::PARQUET_FREE_ROWS, limits::EVENTS as u64);
     let file = SerializedFileReader::new(file)?;
-    let metadata = file.metadata().file_metadata();
-    if metadata.num_rows() > limits::EVENTS as i64 {
-        bail!("there are {} rows, and the limit is {}", metadata.num_rows(), limits::EVENTS);
+    let groups = file.metadata().row_groups().iter();
+    let rows = groups.fold(0u64, |rows, group| rows.saturating_add(group.num_rows().cast_unsigned()));
+    if rows > most_rows {
+        bail!("there are {rows} rows, and the limit for a file of this size is {most_rows}");
     }
-    let schema = metadata.schema_descr().columns();
+    let schema = file.metadata().file_metadata().schema_descr().columns();
     let names: Vec<String> = (schema.iter())
         .map(
             |column| if column.max_rep_level() > 0 { column.path().parts()[0].clone() } else { column.path().string() },

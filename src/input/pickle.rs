@@ -5,18 +5,21 @@ use std::borrow::Cow;
 use super::{
     collector::Collector,
     error::{Result, bail, quoted},
+    limits,
     records::{Records, Shape, Tree},
     unpickle::{Id, Object, unpickle},
 };
 
 pub fn read(bytes: &[u8], collector: &mut Collector) -> Result<()> {
     collector.source.format = "pickle".into();
-    let (mut records, mut rest) = (Records::default(), bytes);
+    let (mut records, mut rest, mut visits_left) = (Records::default(), bytes, 1 << 22);
     // Repeated calls of pickle.dump leave several in one file.
     while !rest.trim_ascii().is_empty() {
         let (objects, root) = unpickle(&mut rest)?;
-        let visits_left = 32 * objects.len() + (1 << 20);
-        records.read(&mut Pickle { objects: &objects, visits_left }, root, collector)?;
+        let mut pickle =
+            Pickle { objects: &objects, visits_left: visits_left + limits::PICKLE_REPEATS * objects.len() };
+        records.read(&mut pickle, root, collector)?;
+        visits_left = pickle.visits_left;
     }
     Ok(())
 }
@@ -35,7 +38,7 @@ impl<'a> Tree<'a> for Pickle<'a> {
         let object = &objects[node as usize];
         let visits = if let Object::List(items) | Object::Dict(items) = object { 1 + items.len() } else { 1 };
         let Some(left) = self.visits_left.checked_sub(visits) else {
-            bail!("the pickle repeats its own lists over 32 times, which is the limit");
+            bail!("the pickle repeats its own lists over {} times, which is the limit", limits::PICKLE_REPEATS);
         };
         self.visits_left = left;
         Ok(match object {
@@ -63,6 +66,9 @@ fn text<'a>(object: &'a Object) -> Result<Cow<'a, str>> {
         Object::Integer(value) => value.to_string().into(),
         Object::Float(value) if value.is_nan() => "".into(),
         Object::Float(value) => value.to_string().into(),
+        Object::Text(bytes) if bytes.len() > limits::NAME_BYTES => {
+            bail!("a text is longer than the limit of {} bytes", limits::NAME_BYTES)
+        }
         Object::Text(bytes) => String::from_utf8_lossy(bytes),
         Object::Named(name) => {
             bail!(

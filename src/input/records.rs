@@ -40,6 +40,8 @@ struct Keys {
 #[derive(Default)]
 pub struct Records {
     keys: Option<Keys>,
+    /// The keys that led from wrappers to the first events.
+    wrappers: Vec<String>,
     /// The sequence of the events that stand alone and name none.
     outer_sequence: Option<u32>,
 }
@@ -75,24 +77,40 @@ impl Records {
             Shape::Record(fields) if fields.len() > limits::COLUMNS => {
                 bail!("a record has more than {} keys, which is the limit", limits::COLUMNS)
             }
-            Shape::Record(fields) => {
-                if self.keys.is_none() {
-                    let names: Vec<String> = fields.iter().map(|(name, _)| name.to_string()).collect();
-                    match Columns::find(&names, collector.options) {
-                        Ok(columns) => {
-                            collector.source.columns = Some(columns.names(&names));
-                            self.keys = Some(Keys { names, used: columns.used(), columns });
-                        }
-                        Err(error) => {
-                            let inner = unwrap(tree, &fields, collector)?.ok_or(error)?;
-                            return self.visit(tree, inner, depth + 1, sequence, collector);
-                        }
-                    }
-                }
-                self.keys.iter().try_for_each(|keys| keys.push(tree, &fields, sequence, collector))
-            }
+            Shape::Record(fields) => match self.inner_list(tree, &fields, collector)? {
+                Some(inner) => self.visit(tree, inner, depth + 1, sequence, collector),
+                None => self.keys.iter().try_for_each(|keys| keys.push(tree, &fields, sequence, collector)),
+            },
         };
         visit().map_err(|error| error.at_line(line))
+    }
+
+    /// The list inside a wrapper, or `None` for a record of events, whose keys are known from then on.
+    fn inner_list<'a, T: Tree<'a>>(
+        &mut self,
+        tree: &mut T,
+        fields: &[(Cow<str>, T::Node)],
+        collector: &mut Collector,
+    ) -> Result<Option<T::Node>> {
+        let field = |name: &String| fields.iter().find(|(key, _)| key == name).map(|field| field.1);
+        if let Some(Keys { names, columns, .. }) = &self.keys {
+            return Ok(self.wrappers.iter().find_map(field).filter(|_| field(&names[columns.time]).is_none()));
+        }
+        let names: Vec<String> = fields.iter().map(|(name, _)| name.to_string()).collect();
+        let has_key = collector.options.key.as_ref().and_then(field).is_some();
+        match Columns::find(&names, collector.options) {
+            Ok(columns) if !has_key => {
+                collector.source.columns = Some(columns.names(&names));
+                self.keys = Some(Keys { names, used: columns.used(), columns });
+                Ok(None)
+            }
+            found => {
+                let not_a_list = || found.err().unwrap_or_else(|| error!("--key does not name a list of records"));
+                let name = choose_list(tree, fields, collector)?.ok_or_else(not_a_list)?;
+                self.wrappers.push(name);
+                Ok(self.wrappers.last().and_then(field))
+            }
+        }
     }
 }
 
@@ -152,35 +170,34 @@ impl Keys {
     }
 }
 
-/// The list that a wrapper holds. Of several, `--key` or else the file's name chooses.
-fn unwrap<'a, T: Tree<'a>>(
+/// The name of the list that a wrapper holds. Of several, `--key` or else the file's name chooses.
+fn choose_list<'a, T: Tree<'a>>(
     tree: &mut T,
     fields: &[(Cow<str>, T::Node)],
     collector: &mut Collector,
-) -> Result<Option<T::Node>> {
+) -> Result<Option<String>> {
     let mut lists = vec![];
     for &(ref name, node) in fields {
         if tree.is_collection(node)
             && let Shape::List(items) = tree.shape(node)?
             && items.first().is_some_and(|&item| tree.is_collection(item))
         {
-            lists.push((name, node));
+            lists.push(name.to_string());
         }
     }
     let file_split = Path::new(&collector.source.file).file_name().and_then(|name| splits::split_of(name.to_str()?));
-    let chosen = lists.iter().find(|(name, _)| match &collector.options.key {
-        Some(key) => key == *name,
-        None => lists.len() == 1 || file_split.is_some() && splits::split_of(name) == file_split,
+    let chosen = lists.iter().find(|&name| match &collector.options.key {
+        _ if lists.len() == 1 => true,
+        Some(key) => key == name,
+        None => file_split.is_some() && splits::split_of(name) == file_split,
     });
-    match chosen {
-        Some(&(name, node)) => {
-            collector.source.format += &format!(", list {}", quoted(name));
-            collector.source.skip("other lists", lists.len() as u64 - 1);
-            Ok(Some(node))
-        }
-        None if lists.is_empty() => Ok(None),
-        None => bail!("choose one of the lists {} with --key", listed(lists.iter().map(|list| list.0))),
+    if let Some(name) = chosen {
+        collector.source.format += &format!(", list {}", quoted(name));
+        collector.source.skip("other lists", lists.len() as u64 - 1);
+    } else if !lists.is_empty() {
+        bail!("choose one of the lists {} with --key", listed(&lists));
     }
+    Ok(chosen.cloned())
 }
 
 /// Builds a path such as "item 3, event 7" from the inside out.

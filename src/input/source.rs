@@ -47,8 +47,8 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}: {}{}", self.file, if self.gzip { "gzipped " } else { "" }, self.format)?;
         if let Some(ColumnNames { sequence, time, node, .. }) = &self.columns {
-            let sequence = sequence.as_deref().map_or("no sequence column".into(), |name| format!("sequence = {name}"));
-            write!(f, " ({})", format!("{sequence}, time = {time}, node = {node}").replace(char::is_control, " "))?;
+            let sequence = sequence.as_deref().map_or(String::new(), |name| format!("sequence = {name}, "));
+            write!(f, " ({})", format!("{sequence}time = {time}, node = {node}").replace(char::is_control, " "))?;
         }
         write!(f, "; times are {}; {} events read", self.times, self.rows)?;
         if self.removed_by_where > 0 {

@@ -5,6 +5,7 @@ use super::{
     collector::{Collector, is_time_of_day},
     delimited::Row,
     error::{Result, bail, error, quoted},
+    json,
     lines::{Lines, comment},
     notation::{is_missing, is_time},
 };
@@ -23,6 +24,11 @@ struct Start {
 
 pub fn read(lines: &mut Lines, collector: &mut Collector) -> Result<()> {
     let sample = lines.sample()?;
+    let is_prose = |line: &&str| line.trim().is_empty() || line.starts_with(['#', '/', '`']);
+    if let Some(at) = sample.iter().position(|line| !is_prose(line)).filter(|&at| json::is_start(sample[at].as_bytes()))
+    {
+        return Err(error!("JSON starts here: remove the comments or the code fence around it").at_line(at as u64 + 1));
+    }
     let Some((mut row, width)) = Row::detect(&sample) else {
         let Some(at) = sample.iter().position(|line| !line.trim().is_empty()) else { bail!("the file is blank") };
         let cause = error!("{} is not a row of a table: an event needs a time and a node", quoted(sample[at]));
@@ -42,7 +48,7 @@ pub fn read(lines: &mut Lines, collector: &mut Collector) -> Result<()> {
     let mut ends_with_time = false;
     while let Some(line) = row.read(lines)? {
         collector.line = Some(line);
-        if row.is_blank() {
+        if row.is_blank() || lines.text == "```" {
             collector.source.skip("blank lines", 1);
         } else if row.len() < least || row.iter().skip(names.len()).any(|cell| !cell.is_empty()) {
             let last = row.len() < least && lines.peek(0)?.is_none();
@@ -84,13 +90,15 @@ fn find_start(sample: &[&str], row: &mut Row, width: usize, options: &ReadOption
     }
 
     let (cells, line) = (&rows[first], first as u64 + 1);
-    if options.time_column.is_none() || options.node_column.is_none() {
+    if is_data(cells) && (options.time_column.is_none() || options.node_column.is_none()) {
         let advice = "number the columns from 1 with --sequence-column, --time-column and --node-column";
         return Err(error!("the table has no header, and starts {}: {advice}", quoted(sample[first])).at_line(line));
     }
     let mut names = if is_data(cells) { vec![String::new(); cells.len()] } else { cells.clone() };
     let mut columns = Columns::find(&names, options).map_err(|error| error.at_line(line))?;
-    let has_header = !is_data(cells) && !is_missing(&cells[columns.time]);
+    // NaN or inf in the first row is a bad time, not a column's name.
+    let has_header =
+        !is_data(cells) && !is_missing(&cells[columns.time]) && cells[columns.time].parse::<f64>().is_err();
     let mut above = first;
     if !has_header {
         names.fill(String::new());

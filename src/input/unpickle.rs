@@ -4,8 +4,6 @@
 
 use std::borrow::Cow;
 
-use rustc_hash::FxHashMap;
-
 use super::{
     error::{Result, bail, error},
     limits,
@@ -54,7 +52,7 @@ struct Machine<'a> {
     objects: Vec<Object<'a>>,
     stack: Vec<Id>,
     marks: Vec<usize>,
-    memo: FxHashMap<u32, Id>,
+    memo: Vec<Option<Id>>,
     /// Objects, references and marks so far.
     held: usize,
 }
@@ -113,18 +111,15 @@ impl<'a> Machine<'a> {
             b'0' => drop(self.pop(1)?),
             b'1' => drop(self.pop_marked()?),
             b'p' | b'q' | b'r' | 0x94 => {
-                let key = if opcode == 0x94 {
-                    self.memo.len() as u32
-                } else {
-                    self.memo_key(opcode == b'p', opcode == b'q')?
-                };
-                // Python memoises an object once, so the limit on objects bounds the memo too.
-                (self.memo.len() <= self.objects.len()).then_some(())?;
-                self.memo.insert(key, *self.stack.last()?);
+                let key = if opcode == 0x94 { self.memo.len() } else { self.memo_key(opcode == b'p', opcode == b'q')? };
+                // Python numbers the objects it memoises in turn, so the limit on objects bounds the memo too.
+                (key <= self.objects.len()).then_some(())?;
+                self.memo.resize(self.memo.len().max(key + 1), None);
+                self.memo[key] = Some(*self.stack.last()?);
             }
             b'g' | b'h' | b'j' => {
                 let key = self.memo_key(opcode == b'g', opcode == b'h')?;
-                self.push(*self.memo.get(&key)?)?;
+                self.push((*self.memo.get(key)?)?)?;
             }
             b'a' | b's' | b'e' | b'u' | 0x90 => {
                 let added = if let b'a' | b's' = opcode {
@@ -199,8 +194,8 @@ impl<'a> Machine<'a> {
         str::from_utf8(bytes.get(..100).unwrap_or(bytes)).ok()
     }
 
-    fn memo_key(&mut self, as_text: bool, short: bool) -> Option<u32> {
-        if as_text { self.line()?.parse().ok() } else { Some(self.unsigned(if short { 1 } else { 4 })? as u32) }
+    fn memo_key(&mut self, as_text: bool, short: bool) -> Option<usize> {
+        if as_text { self.line()?.parse().ok() } else { Some(self.unsigned(if short { 1 } else { 4 })? as usize) }
     }
 
     fn take(&mut self, count: usize) -> Option<&'a [u8]> {
