@@ -1,0 +1,138 @@
+use grpp_gpu::input::{Clock, Columns, EventsBuilder, Source, Time};
+
+use crate::*;
+
+const CLEAN: &str = "sequence,time,node\ns1,3.5,b\ns2,7,c\ns1,2,a\n";
+const EXPECTED: &str = "s1: a@0 b@1.5 | s2: c@0";
+const NUMBERED: &str = "--sequence-column 1 --time-column 2 --node-column 3";
+
+#[test]
+fn saved_forms_read_like_the_clean_file() {
+    let forms = [
+        CLEAN.to_owned(),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.trim_end().to_owned(),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', "|"),
+        CLEAN.replace(',', "   "),
+        CLEAN.replace(',', " , "),
+        CLEAN.replace(',', ";").replace('.', ","),
+        CLEAN.replace('\n', ",\n") + ",,,\n",
+        CLEAN.replace(',', "\",\"").lines().map(|line| format!("\"{line}\"\n")).collect(),
+        CLEAN.replace("sequence,time,node", "Case ID,Time (s),USER_NAME"),
+        format!("\u{feff}{CLEAN}"),
+        format!("Weekly report\nExported,2024-01-31\n\n{CLEAN}"),
+        format!("sep=;\n{}", CLEAN.replace(',', ";")),
+        format!("# made by a script\n# {}", CLEAN.replace(',', " ")),
+        ",node,note,time,sequence\n0,b,\"x, \"\"y\"\"\n\nz\",3.5,s1\n1,c,,7,s2\n2,a,,2,s1\n".to_owned(),
+    ];
+    for form in forms {
+        assert_reads(&form, "", EXPECTED);
+        assert_reads(gzip(&form), "", EXPECTED);
+    }
+    assert_reads(
+        format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+        "",
+        EXPECTED,
+    );
+}
+
+#[test]
+fn columns_are_found_by_their_usual_names() {
+    for (header, expected) in [
+        ("CaseID ActivityID CompleteTimestamp", (Some(0), 2, 1)),
+        ("cascade_id user_id timestamp", (Some(0), 2, 1)),
+        ("user timestamp event_type", (Some(0), 1, 2)),
+        ("event_id created_at user", (None, 1, 2)),
+        ("case:concept:name concept:name time:timestamp user", (Some(0), 2, 1)),
+        ("time_since_last_event time_since_start type_event", (None, 1, 2)),
+    ] {
+        let columns = Columns::find(&header.split(' ').collect::<Vec<_>>(), &options("")).unwrap();
+        assert_eq!((columns.sequence, columns.time, columns.node), expected, "{header}");
+    }
+}
+
+#[test]
+fn doubtful_columns_are_refused_with_the_flag_to_pass() {
+    assert_refused("case,time,user,type\n1,2,a,x\n", "", 1, "--node-column");
+    assert_refused("case,start_time,end_time,node\n1,2,3,a\n", "", 1, "--time-column");
+    assert_refused("id,time,node\n1,2,a\n", "", 1, "--sequence-column none");
+    assert_refused("1 2 100\n1 3 105\n", "", 1, "no header");
+    assert_refused(CLEAN, "--node-column who", 1, "no column \"who\"");
+    assert_refused(CLEAN, "--node-column 2 --time-column time", 1, "given for two");
+    assert_reads("case,time,user,type\n1,2,a,x\n", "--node-column type", "1: x@0");
+    assert_reads("id,time,node\n1,2,a\n2,3,b\n", "--sequence-column none", "1: a@0 b@1");
+}
+
+#[test]
+fn numbered_columns_work_with_or_without_a_header() {
+    assert_reads("s1 3.5 b\ns2 7 c\ns1 2 a\n", NUMBERED, EXPECTED);
+    assert_reads("foo,bar,baz\ns1,3.5,b\ns2,7,c\ns1,2,a\n", NUMBERED, EXPECTED);
+    assert_reads(CLEAN, "--time-column 2", EXPECTED);
+    assert_reads("a 2024-01-01 10:00:00\nb 2024-01-01 10:00:30\n", "--node-column 1 --time-column 2", "1: a@0 b@30");
+    assert_refused("s1,NaN,a\ns1,2,b\n", NUMBERED, 1, "missing");
+    assert_refused("s1,inf,a\ns1,2,b\n", NUMBERED, 1, "infinite");
+    assert_refused("s1,1\ns1,2,b\ns1,3,c\n", NUMBERED, 1, "2 cells");
+}
+
+#[test]
+fn a_table_without_sequences_is_one_and_says_so() {
+    let events = read("time,node,ward\n5,b,x\n5,a,y\n1,c,x\n", "");
+    assert_eq!(summary(&events), "1: c@0 b@4 a@4");
+    assert_eq!(events.source.warnings, ["no sequence column, so this is one long sequence (unused: \"ward\")"]);
+}
+
+#[test]
+fn all_that_is_left_out_is_counted() {
+    let text = "Title\ncase,time,node,how\n1,1,a,RT\n\n1,,b,MT\ncase,time,node,how\n1,4,c,RE\n";
+    let events = read(text, "--where how=RT --where 4=RE");
+    assert_eq!(summary(&events), "1: a@0 c@3");
+    assert_eq!(
+        events.source.to_string(),
+        "sample: comma-separated table (sequence = case, time = time, node = node); times are numbers; 3 events read, \
+         1 removed by --where; blank lines skipped: 1; lines above the table skipped: 1; repeated headers skipped: 1"
+    );
+    assert_refused(text, "--where how=RT --where node=c", None, "--where removed all 3 rows");
+}
+
+#[test]
+fn names_are_any_text() {
+    assert_reads("time,node\n1,\"a, b\"\n2,007\n3,NA\n4,#tag\n5,東京\n", "", "1: a, b@0 007@1 NA@2 #tag@3 東京@4");
+    assert_eq!(read("time,node\n1,e\u{301}\n2,\u{e9}\n", "").node_names, ["\u{e9}"]);
+    assert_refused(b"time,node\n1,caf\xe9\n", "", 2, "--encoding");
+    assert_reads(b"time,node\n1,caf\xe9\n", "--encoding windows-1252", "1: café@0");
+    assert_reads(b"time,node,note\n1,a,caf\xe9\n", "", "1: a@0");
+}
+
+#[test]
+fn bad_rows_are_refused_with_their_line() {
+    for (row, cause) in [
+        ("s1,NaN,a\n", "time is missing"),
+        ("s1,,a\n", "time is missing"),
+        ("s1,-inf,a\n", "infinite"),
+        ("s1,1e999,a\n", "out of range"),
+        ("s1,soon,a\n", "not a number"),
+        ("s1,1,\n", "node is missing"),
+        (",1,a\n", "sequence is missing"),
+        ("s1,1,a,b\n", "4 cells"),
+        ("s1,1", "cut off"),
+        ("s1,1,\"a\ns1,2,b\n", "never closed"),
+    ] {
+        assert_refused(format!("{CLEAN}{row}"), "", 5, cause);
+    }
+    assert_refused("node,time\na,1600000000\nb,16000", "", 3, "cut off");
+    assert_refused("node,time\na,2024-01-01 10:00:00\nb,2024-01-01 10:3", "", 3, "cut off");
+    assert!(read(CLEAN.trim_end(), "").source.warnings[0].contains("no line end"));
+}
+
+#[test]
+fn the_builder_takes_events_from_memory() {
+    let mut builder = EventsBuilder::new();
+    builder.push("s1", Time::from_f64(3.5).unwrap(), "b").unwrap();
+    builder.push("s2", Time::from_i64(7), "c").unwrap();
+    builder.push("s1", Time::from_unix_nanos(2_000_000_000), "a").unwrap();
+    assert!(builder.push("s1", Time::from_i64(1), " ").is_err());
+    assert!(Time::from_f64(f64::NAN).is_err() && Time::from_f64(f64::INFINITY).is_err());
+    assert_eq!(summary(&builder.finish(Clock::numbers(), Source::new("memory", "columns")).unwrap()), EXPECTED);
+}
