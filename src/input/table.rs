@@ -30,7 +30,9 @@ pub fn read(lines: &mut Lines, collector: &mut Collector) -> Result<()> {
         return Err(error!("JSON starts here: remove the comments or the code fence around it").at_line(at as u64 + 1));
     }
     let Some((mut row, width)) = Row::detect(&sample) else {
-        let Some(at) = sample.iter().position(|line| !line.trim().is_empty()) else { bail!("the file is blank") };
+        let Some(at) = sample.iter().position(|line| !line.trim().is_empty()) else {
+            bail!("the file is blank, or starts with hundreds of blank lines")
+        };
         let cause = error!("{} is not a row of a table: an event needs a time and a node", quoted(sample[at]));
         return Err(cause.at_line(at as u64 + 1));
     };

@@ -94,7 +94,10 @@ proptest! {
     }
 
     #[test]
-    fn damage_gives_an_error_or_sound_events(mut file in valid_files(), edits in vec(any::<(Index, u8, bool)>(), 1..4)) {
+    fn damage_gives_an_error_or_sound_events(
+        mut file in valid_files(),
+        edits in vec(any::<(Index, u8, bool)>(), 1..4),
+    ) {
         for (at, byte, remove) in edits {
             let at = at.index(file.len());
             if remove { file.remove(at); } else { file[at] = byte; }
