@@ -1,0 +1,15 @@
+// Runs one long loop, to learn whether the driver cuts loops short.
+
+struct Args {
+    out: View, iterations: u32,
+}
+
+@group(0) @binding(2) var<storage, read_write> out: array<u32>;
+
+@compute @workgroup_size(1)
+fn probe() {
+    var mixed = 0u;
+    for (var i = 0u; i < args.iterations; i++) { mixed = hash(mixed, i); }
+    out[0] = mixed;
+    check_loops();
+}

@@ -1,0 +1,70 @@
+//! Matrix products over all events.
+
+use super::Cpu;
+use super::gemm::{Left, Packed, TILE_ROWS, multiply, pieces};
+use super::lanes::{Lanes, Real, add_scaled};
+use super::memory::Rows;
+use crate::kernels::{Matmul, WeightGradient};
+
+impl<V: Lanes> Cpu<V> {
+    /// `matrix` as the right-hand side of a product, or its transpose.
+    pub(super) fn pack(matrix: Rows<V::Real>, transpose: bool) -> Packed<V> {
+        let (depth, cols) = if transpose { (matrix.cols, matrix.rows) } else { (matrix.rows, matrix.cols) };
+        let packed = Packed::new(depth, cols);
+        Self::parallel(
+            matrix.rows,
+            Packed::<V>::WIDTH.max(64),
+            #[inline(always)]
+            |rows| {
+                for row in rows {
+                    if transpose { packed.set_column(row, matrix.row(row)) } else { packed.set_row(row, matrix.row(row)) }
+                }
+            },
+        );
+        packed
+    }
+
+    pub(super) fn matmul(&self, op: &Matmul) {
+        let ([a, b, out], [bias]) = (self.mats([op.a, op.b, op.out]), self.optional([op.bias]));
+        let right = Self::pack(b, op.transpose_b);
+        Self::parallel(
+            a.rows,
+            8 * TILE_ROWS,
+            #[inline(always)]
+            |rows| {
+                multiply(Left::Plain(a.rows(rows.clone())), &right, out.rows(rows.clone()), op.add);
+                if let Some(bias) = bias {
+                    for row in rows {
+                        add_scaled::<V>(unsafe { &mut out.row_mut(row)[..bias.cols] }, Real::of(1.0), bias.row(0));
+                    }
+                }
+            },
+        );
+    }
+
+    pub(super) fn weight_gradient(&self, op: &WeightGradient) {
+        const EVENTS: usize = 128;
+        let ([d_out, input, d_weight], [d_bias]) = (self.mats([op.d_out, op.input, op.d_weight]), self.optional([op.d_bias]));
+        Self::parallel(
+            d_out.cols,
+            d_out.cols.div_ceil(rayon::current_num_threads()).next_multiple_of(16),
+            #[inline(always)]
+            |outputs| {
+                let (right, d_weight) = (Packed::<V>::new(EVENTS, input.cols), d_weight.rows(outputs.clone()));
+                let d_out = d_out.cols(outputs.clone());
+                let d_bias = match d_bias {
+                    Some(all) => unsafe { all.cols(outputs.start.min(all.cols)..outputs.end.min(all.cols)).row_mut(0) },
+                    None => &mut [],
+                };
+                d_bias.fill(Real::of(0.0));
+                for events in pieces(0..input.rows, EVENTS) {
+                    for event in events.clone() {
+                        right.set_row(event - events.start, input.row(event));
+                        add_scaled::<V>(d_bias, Real::of(1.0), d_out.row(event));
+                    }
+                    multiply(Left::Transposed(d_out.rows(events.clone())), &right, d_weight, events.start > 0);
+                }
+            },
+        );
+    }
+}

@@ -1,0 +1,151 @@
+//! `field[r, k] = sum over the window's events j so far of a[v_j, k] exp(-rate_r (t - t_j))`, one event at a time.
+
+use super::{ByRate, decays, dot};
+use crate::batch::{Place, Pool, Window};
+use crate::data::{Scales, Sequence, Sparse};
+use crate::kernels::EDGE_RATES;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edges {
+    /// a[source, target]
+    pub outgoing: Sparse,
+    incoming: Sparse,
+    totals: Vec<f64>,
+}
+
+impl From<Sparse> for Edges {
+    fn from(outgoing: Sparse) -> Self {
+        Self { incoming: outgoing.transposed(), totals: outgoing.row_sums(), outgoing }
+    }
+}
+
+/// Visits the entries of a row whose columns are in `set`, in time that follows the smaller of the two.
+fn intersect<T: Copy>((columns, values): (&[u32], &[f64]), set: &FxHashMap<u32, T>, mut visit: impl FnMut(T, f64)) {
+    if columns.len() <= 8 * set.len() {
+        columns.iter().zip(values).filter_map(|(column, &value)| Some((*set.get(column)?, value))).for_each(|(item, value)| visit(item, value));
+    } else {
+        set.iter().filter_map(|(column, &item)| Some((item, values[columns.binary_search(column).ok()?]))).for_each(|(item, value)| visit(item, value));
+    }
+}
+
+#[derive(Clone)]
+struct Source {
+    node: u32,
+    /// The sum of its weights to nodes that can still fire.
+    to_live: f64,
+    /// Its events, each decayed to now.
+    strength: ByRate,
+}
+
+#[derive(Clone)]
+pub struct Field<'a> {
+    edges: &'a Edges,
+    rates: ByRate,
+    sources: Vec<Source>,
+    places: FxHashMap<u32, usize>,
+    /// Kept only under the once mask.
+    fired: Option<FxHashMap<u32, ()>>,
+}
+
+impl<'a> Field<'a> {
+    /// The field just after the event at `place`.
+    pub fn at(edges: &'a Edges, scales: &Scales, once: bool, place: &Place) -> Self {
+        let Sequence { times, nodes, .. } = place.sequence;
+        let fired = once.then(|| nodes[..place.window_start].iter().map(|&node| (node, ())).collect());
+        let mut field = Self { edges, rates: scales.edge_rates(), sources: Vec::new(), places: FxHashMap::default(), fired };
+        for position in place.window_start..=place.position {
+            field.advance(scales.ticks(times[position] - times[position.saturating_sub(1)]), nodes[position]);
+        }
+        field
+    }
+
+    /// Calls `visit` with the field at each of `places`.
+    pub fn walk(edges: &'a Edges, scales: &Scales, once: bool, places: &[Place], mut visit: impl FnMut(usize, &Self)) {
+        let mut current: Option<Self> = None;
+        for (index, place) in places.iter().enumerate() {
+            let field = match &mut current {
+                Some(field) if place.follows(&places[index - 1]) => {
+                    let times = &place.sequence.times;
+                    field.advance(scales.ticks(times[place.position] - times[place.position - 1]), place.node());
+                    field
+                }
+                other => other.insert(Self::at(edges, scales, once, place)),
+            };
+            visit(index, field);
+        }
+    }
+
+    /// `node` fires, `gap` ticks after the event before.
+    pub fn advance(&mut self, gap: f64, node: u32) {
+        let step = decays(&self.rates, gap);
+        for source in &mut self.sources {
+            // The tiny term keeps old events from decaying into denormals.
+            source.strength = std::array::from_fn(|rate| source.strength[rate] * step[rate] + 1e-200);
+        }
+        if let Some(fired) = &mut self.fired {
+            fired.insert(node, ());
+            intersect(self.edges.incoming.row(node), &self.places, |place, weight| self.sources[place].to_live -= weight);
+        }
+        if self.edges.totals[node as usize] == 0.0 {
+            return;
+        }
+        let place = *self.places.entry(node).or_insert_with(|| {
+            let mut to_live = self.edges.totals[node as usize];
+            if let Some(fired) = &self.fired {
+                intersect(self.edges.outgoing.row(node), fired, |(), weight| to_live -= weight);
+            }
+            self.sources.push(Source { node, to_live, strength: [0.0; EDGE_RATES] });
+            self.sources.len() - 1
+        });
+        self.sources[place].strength.iter_mut().for_each(|strength| *strength += 1.0);
+    }
+
+    pub fn at_node(&self, node: u32) -> ByRate {
+        let mut sum = [0.0; EDGE_RATES];
+        intersect(self.edges.incoming.row(node), &self.places, |place, weight| add(&mut sum, weight, &self.sources[place].strength));
+        sum
+    }
+
+    pub fn over_live_nodes(&self) -> ByRate {
+        let mut sum = [0.0; EDGE_RATES];
+        self.sources.iter().for_each(|source| add(&mut sum, source.to_live.max(0.0), &source.strength));
+        sum
+    }
+
+    /// What each source's row of `a` is multiplied by in `sum over r of weights[r] * field[r, k]`.
+    pub fn coefficients(&self, weights: &ByRate) -> Vec<(u32, f64)> {
+        self.sources.iter().map(|source| (source.node, dot(&source.strength, weights))).collect()
+    }
+}
+
+fn add(sum: &mut ByRate, weight: f64, values: &ByRate) {
+    sum.iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value);
+}
+
+/// For each scored interval of a window: the field at its target, and over live nodes.
+pub fn window_fields(edges: &Edges, scales: &Scales, once: bool, sequence: &Sequence, window: &Window) -> Vec<[ByRate; 2]> {
+    let places: Vec<Place> = (window.first..window.end).map(|position| Place { sequence, position, window_start: window.start }).collect();
+    let mut fields = Vec::with_capacity(places.len());
+    Field::walk(edges, scales, once, &places, |index, field| {
+        fields.push([places[index].target().map_or([0.0; EDGE_RATES], |node| field.at_node(node)), field.over_live_nodes()]);
+    });
+    fields
+}
+
+/// Fills in `pool.fields` for the windows whose index `chosen` accepts.
+pub fn attach(pool: &mut Pool, edges: &Edges, scales: &Scales, once: bool, chosen: impl Fn(usize) -> bool) {
+    pool.fields.resize(pool.intervals(), [0.0; 2 * EDGE_RATES]);
+    let (mut rest, mut work) = (&mut pool.fields[..], Vec::new());
+    for (index, window) in pool.windows.iter().enumerate() {
+        let rows = rest.split_off_mut(..window.scored()).expect("a row for each interval");
+        work.extend(chosen(index).then_some((window, rows)));
+    }
+    work.into_par_iter().for_each(|(window, rows)| {
+        for (row, fields) in rows.iter_mut().zip(window_fields(edges, scales, once, &pool.sequences[window.sequence], window)) {
+            // Flushing what f32 cannot use keeps denormals from the kernels.
+            *row = std::array::from_fn(|at| Some(fields.as_flattened()[at] as f32).filter(|&value| value > 1e-25).unwrap_or(0.0));
+        }
+    });
+}

@@ -1,0 +1,195 @@
+//! The edge fit: the kernel's mix and the prior from a bounded sample of targets, then every target in turn.
+
+use super::problem::{FULL, Problem};
+use super::survey::{Kernel, Survey};
+use super::{ByRate, Edges, FOLDS};
+use crate::batch::Pool;
+use crate::data::{Sparse, Stats};
+use crate::kernels::EDGE_RATES;
+use crate::kernels::random::{Key, Purpose};
+use rayon::prelude::*;
+
+const ROUNDS: usize = 50;
+const LEAST_COUNT: f32 = 0.01;
+/// The sample is summed in this many parts, whatever the number of threads.
+const PARTS: usize = 16;
+
+/// What keeps the fit's time and memory in proportion to the events.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    /// Lags are binned 2^bits to a doubling.
+    pub lag_bits: u32,
+    /// Pairs in the sample that the mix and the prior are chosen on.
+    pub sample_pairs: usize,
+    /// A busier target is fitted on a seeded share of its events.
+    pub target_pairs: usize,
+    /// The most edges into one target.
+    pub in_degree: usize,
+    /// Under the once mask, exposure is taken away for this many windows after a target fires.
+    pub later_windows: usize,
+    /// Pairs less likely than this to be a cause are dropped along the way.
+    pub least_chance: f32,
+    /// Each round uses the mix that the sample had in that round, instead of its last.
+    pub replay_mix: bool,
+}
+
+impl Bounds {
+    pub const DEFAULT: Self =
+        Self { lag_bits: 6, sample_pairs: 1 << 20, target_pairs: 1 << 22, in_degree: 512, later_windows: 4, least_chance: 1e-4, replay_mix: false };
+    pub const OFF: Self = Self {
+        lag_bits: 14,
+        sample_pairs: usize::MAX,
+        target_pairs: usize::MAX,
+        in_degree: usize::MAX,
+        later_windows: usize::MAX,
+        least_chance: 0.0,
+        replay_mix: true,
+    };
+}
+
+/// `a = (expected count + pseudo_count * weight in the user's graph) / (exposure + shrink)`
+#[derive(Clone, Copy)]
+pub struct Prior<'a> {
+    pub shrink: f32,
+    pub pseudo_count: f32,
+    /// The user's graph by target, with a mean weight of 1.
+    pub(super) incoming: Option<&'a Sparse>,
+    pub(super) only_graph: bool,
+}
+
+pub struct EdgeFit {
+    /// Source, target, and the weight in each fit.
+    weights: Vec<(u32, u32, [f32; FOLDS + 1])>,
+    pub mix: ByRate,
+    /// Each node's rate with no cause, per tick.
+    pub base: Vec<f64>,
+    pub shrink: f32,
+    pub pseudo_count: f32,
+}
+
+impl EdgeFit {
+    /// The fit that left out `fold`, or the fit to all windows.
+    pub fn edges(&self, fold: Option<usize>) -> Edges {
+        let entries = self.weights.iter().map(|&(source, target, weights)| (target, source, f64::from(weights[fold.unwrap_or(FULL)])));
+        Sparse::new(self.base.len(), entries.filter(|entry| entry.2 > 0.0).collect()).transposed().into()
+    }
+}
+
+/// `shrink` is chosen on held-out folds unless it is given.
+pub fn fit(pool: &Pool, stats: &Stats, once: bool, graph: Option<&Sparse>, only_graph: bool, shrink: Option<f32>, bounds: Bounds) -> EdgeFit {
+    let survey = Survey::new(pool, stats, once, bounds.lag_bits);
+    let incoming = graph.map(|graph| {
+        let (mut incoming, mean) = (graph.transposed(), graph.values.iter().sum::<f64>() / graph.values.len() as f64);
+        incoming.values.iter_mut().for_each(|weight| *weight /= mean);
+        incoming
+    });
+    let mut prior = Prior { shrink: shrink.unwrap_or(3.0), pseudo_count: 0.0, incoming: incoming.as_ref(), only_graph };
+
+    let sample = sample_targets(&survey, &prior, bounds);
+    let mixes = learn_mix(&survey, sample.clone(), &prior);
+    let mix = mixes[ROUNDS];
+    let kernels: Vec<Kernel> = if bounds.replay_mix { &mixes[..ROUNDS] } else { &mixes[ROUNDS..] }.iter().map(|mix| survey.kernel(mix)).collect();
+    let best = |candidates: Vec<Prior<'_>>| {
+        let score = |prior: &Prior| held_out_likelihood(&sample, &kernels, prior, bounds);
+        let scores: Vec<f64> = candidates.iter().map(score).collect();
+        let best = (0..scores.len()).max_by(|&a, &b| scores[a].total_cmp(&scores[b])).expect("candidates");
+        (candidates[best].shrink, candidates[best].pseudo_count)
+    };
+    if shrink.is_none() {
+        prior.shrink = best([0.3, 1.0, 3.0, 10.0].map(|shrink| Prior { shrink, ..prior }).into()).0;
+    }
+    if graph.is_some() {
+        prior.pseudo_count = best([0.0, 0.01, 0.03, 0.1, 0.3, 1.0].map(|pseudo_count| Prior { pseudo_count, ..prior }).into()).1;
+    }
+
+    let solve_target = |target: u32| {
+        let mut problem = Problem::new(&survey, target, &prior, bounds.target_pairs, bounds.later_windows);
+        solve(&mut problem, &kernels, &prior, bounds);
+        (strongest_edges(&problem, &prior, bounds.in_degree), f64::from(problem.base[FULL]))
+    };
+    let (weights, base): (Vec<_>, _) = (0..stats.nodes() as u32).into_par_iter().with_max_len(16).map(solve_target).unzip();
+    EdgeFit { weights: weights.concat(), mix, base, shrink: prior.shrink, pseudo_count: prior.pseudo_count }
+}
+
+fn sample_targets(survey: &Survey, prior: &Prior, bounds: Bounds) -> Vec<Problem> {
+    let (mut targets, mut size): (Vec<u32>, usize) = ((0..survey.stats.nodes() as u32).collect(), 0);
+    targets.retain(|&target| survey.occurrences(target).next().is_some());
+    Key(0).purpose(Purpose::Sample).shuffle(&mut targets);
+    let problems = targets.into_iter().map(|target| Problem::new(survey, target, prior, bounds.sample_pairs / 8, bounds.later_windows));
+    let has_room = |problem: &Problem| {
+        size += problem.size();
+        size - problem.size() < bounds.sample_pairs
+    };
+    problems.take_while(has_room).collect()
+}
+
+/// The mix before each round, and after the last.
+fn learn_mix(survey: &Survey, mut sample: Vec<Problem>, prior: &Prior) -> Vec<ByRate> {
+    let (rates, part) = (survey.stats.scales.edge_rates(), sample.len().div_ceil(PARTS).max(1));
+    let through_decays = |by_lag: &[f64], sums: &mut ByRate, sign: f64| {
+        for (&weight, decays) in by_lag.iter().zip(&survey.lags.decays).filter(|(weight, _)| **weight != 0.0) {
+            sums.iter_mut().zip(decays).for_each(|(sum, decay)| *sum += sign * weight * decay);
+        }
+    };
+    let mut mixes = vec![[1.0 / EDGE_RATES as f64; EDGE_RATES]];
+    for round in 0..ROUNDS {
+        let kernel = survey.kernel(&mixes[round]);
+        let run_part = |problems: &mut [Problem]| {
+            let [mut by_lag, mut lost_by_lag] = [0, 1].map(|_| vec![0.0; kernel.density.len()]);
+            let (mut counts, mut exposure) = ([0.0; EDGE_RATES], [0.0; EDGE_RATES]);
+            for problem in problems {
+                problem.set_kernel(&kernel);
+                problem.round(prior, Some(&mut by_lag));
+                problem.add_exposure(survey, &mut exposure, &mut lost_by_lag);
+            }
+            through_decays(&by_lag, &mut counts, 1.0);
+            through_decays(&lost_by_lag, &mut exposure, -1.0);
+            (counts, exposure)
+        };
+        let parts: Vec<(ByRate, ByRate)> = sample.par_chunks_mut(part).map(run_part).collect();
+        let mix: ByRate = std::array::from_fn(|rate| {
+            let (count, exposure) = parts.iter().fold((0.0, 0.0), |sums, part| (sums.0 + part.0[rate], sums.1 + part.1[rate]));
+            count * rates[rate] * mixes[round][rate] / (exposure.max(0.0) + 1e-9) + 1e-12
+        });
+        mixes.push(mix.map(|share| share / mix.iter().sum::<f64>()));
+    }
+    mixes
+}
+
+fn solve(problem: &mut Problem, kernels: &[Kernel], prior: &Prior, bounds: Bounds) {
+    for round in 0..ROUNDS {
+        if let Some(kernel) = kernels.get(round) {
+            problem.set_kernel(kernel);
+        }
+        if round + 1 == kernels.len() {
+            problem.freeze();
+        } else if round >= kernels.len() && [3, 6, 10, 15, 22, 32].contains(&round) {
+            problem.prune(bounds.least_chance);
+        }
+        problem.round(prior, None);
+    }
+}
+
+fn held_out_likelihood(sample: &[Problem], kernels: &[Kernel], prior: &Prior, bounds: Bounds) -> f64 {
+    let score = |problem: &Problem| {
+        let (mut whole, mut fitted) = (problem.clone(), problem.clone());
+        whole.set_kernel(&kernels[kernels.len() - 1]);
+        solve(&mut fitted, kernels, prior, bounds);
+        whole.held_out_likelihood(&fitted)
+    };
+    sample.par_iter().map(score).collect::<Vec<f64>>().iter().sum()
+}
+
+/// Each lane keeps its own strongest, so that no fold has a say in the fit that scores it.
+fn strongest_edges(problem: &Problem, prior: &Prior, most: usize) -> Vec<(u32, u32, [f32; FOLDS + 1])> {
+    let least: [f32; FOLDS + 1] = std::array::from_fn(|lane| {
+        let counts = (0..problem.sources.len()).map(|edge| problem.expected_count(edge, lane, prior));
+        let mut counts: Vec<f32> = counts.filter(|&count| count >= LEAST_COUNT).collect();
+        if counts.len() > most { *counts.select_nth_unstable_by(most - 1, |a, b| b.total_cmp(a)).1 } else { LEAST_COUNT }
+    });
+    let edge = |(edge, &source): (usize, &u32)| {
+        let kept = |lane: usize| if problem.expected_count(edge, lane, prior) >= least[lane] { problem.weights[edge][lane] } else { 0.0 };
+        (source, problem.target, std::array::from_fn(kept))
+    };
+    problem.sources.iter().enumerate().map(edge).filter(|edge: &(_, _, [f32; FOLDS + 1])| edge.2 != [0.0; FOLDS + 1]).collect()
+}

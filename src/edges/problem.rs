@@ -1,0 +1,237 @@
+//! Expectation-maximisation for the edges into one target. Given the kernel, targets do not depend on each other, so
+//! each is fitted alone, in cache, and its pairs are then forgotten.
+
+use super::survey::{Kernel, Survey};
+use super::{ByRate, FOLDS, Prior};
+use crate::kernels::EDGE_RATES;
+use crate::kernels::random::Key;
+use rustc_hash::FxHashMap;
+use std::array::from_fn;
+
+/// The fits run side by side: lane f leaves out fold f, and lane `FULL` nothing. The other lanes pad a vector.
+pub type Lanes = [f32; 8];
+pub const FULL: usize = FOLDS;
+
+fn leaving_out(folds: [f32; FOLDS]) -> Lanes {
+    from_fn(|lane| (0..FOLDS).filter(|&fold| fold != lane).map(|fold| folds[fold]).sum())
+}
+
+/// An earlier event that may have caused one at the target.
+#[derive(Clone, Copy)]
+struct Pair {
+    edge: u32,
+    density: f32,
+}
+
+/// Exposure that an edge loses, between two lags, because its target has already fired.
+#[derive(Clone)]
+struct Lost {
+    edge: u32,
+    fold: u8,
+    lags: (u32, u32),
+}
+
+#[derive(Clone)]
+pub struct Problem {
+    pub target: u32,
+    pub sources: Vec<u32>,
+    /// Each event's fold, and where its pairs end.
+    events: Vec<(u8, u32)>,
+    pairs: Vec<Pair>,
+    /// Each pair's lag, until `freeze`.
+    lags: Vec<u32>,
+    lost: Vec<Lost>,
+    /// The share of the target's events that were kept.
+    kept: f32,
+    /// Each edge's weight in the user's graph.
+    given: Vec<f32>,
+    exposure: Vec<Lanes>,
+    live_time: Lanes,
+    /// The edges that still have pairs.
+    active: Vec<u32>,
+    credit: Vec<Lanes>,
+    pub weights: Vec<Lanes>,
+    pub base: Lanes,
+}
+
+impl Problem {
+    pub fn new(survey: &Survey, target: u32, prior: &Prior, max_pairs: usize, later_windows: usize) -> Self {
+        let (mut edges, mut sources) = (FxHashMap::default(), Vec::new());
+        let mut given = Vec::new();
+        for (source, weight) in prior.incoming.iter().flat_map(|graph| graph.entries_of(target)) {
+            edges.insert(source, sources.len() as u32);
+            sources.push(source);
+            given.push(weight as f32);
+        }
+        let scored = survey.occurrences(target).filter(|(_, window, _, position)| *position > window.first);
+        let all_pairs: usize = scored.clone().map(|(_, window, _, position)| position - window.start).sum();
+        let kept = (max_pairs as f64 / all_pairs as f64).min(1.0);
+        let (mut events, mut pairs, mut lags) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, window, sequence, position) in scored.filter(|found| Key(found.0 as u32).with(found.3).uniform() < kept) {
+            for earlier in window.start..position {
+                let source = sequence.nodes[earlier];
+                if prior.only_graph && !edges.contains_key(&source) {
+                    continue;
+                }
+                let edge = *edges.entry(source).or_insert_with(|| {
+                    sources.push(source);
+                    sources.len() as u32 - 1
+                });
+                pairs.push(Pair { edge, density: 0.0 });
+                lags.push(survey.lags.bin(survey.stats.scales.ticks(sequence.times[position] - sequence.times[earlier])));
+            }
+            events.push(((index % FOLDS) as u8, pairs.len() as u32));
+        }
+
+        let mut lost = Vec::new();
+        for (first, own, sequence, position) in survey.occurrences(target).filter(|found| survey.once && found.3 < found.1.end) {
+            let later = if survey.is_last_window_with(first, position) { later_windows } else { 0 };
+            let windows = survey.pool.windows[first..].iter().zip(first..).take(later.saturating_add(1));
+            for (window, index) in windows.take_while(|(window, _)| window.sequence == own.sequence) {
+                for source in window.start..window.end {
+                    let lose = |&edge| Lost { edge, fold: (index % FOLDS) as u8, lags: survey.lag_range(window, source, position) };
+                    lost.extend(edges.get(&sequence.nodes[source]).map(lose));
+                }
+            }
+        }
+
+        let (count, stats) = (sources.len(), survey.stats);
+        given.resize(count, 0.0);
+        let live_time = leaving_out(survey.live_time[target as usize].map(|time| (kept * time) as f32)).map(|time| time + stats.scales.mean_gap as f32);
+        let base = live_time.map(|time| (0.3 * kept * stats.frequency[target as usize]) as f32 / time);
+        let (weights, credit, active) = (vec![[0.01; 8]; count], vec![[0.0; 8]; count], (0..count as u32).collect());
+        let (kept, exposure) = (kept as f32, Vec::new());
+        Self { target, sources, events, pairs, lags, lost, kept, given, exposure, live_time, active, credit, weights, base }
+    }
+
+    pub fn size(&self) -> usize {
+        self.pairs.len() + self.lost.len() + self.sources.len() + 8
+    }
+
+    pub fn set_kernel(&mut self, kernel: &Kernel) {
+        self.pairs.iter_mut().zip(&self.lags).for_each(|(pair, &lag)| pair.density = kernel.density[lag as usize]);
+        let mut by_fold: Vec<_> = self.sources.iter().map(|&source| kernel.exposure[source as usize]).collect();
+        for Lost { edge, fold, lags: (from, to) } in &self.lost {
+            by_fold[*edge as usize][usize::from(*fold)] -= kernel.tail[*from as usize] - kernel.tail[*to as usize];
+        }
+        self.exposure.clear();
+        self.exposure.extend(by_fold.into_iter().map(|folds| leaving_out(folds.map(|exposure| self.kept * exposure.max(0.0)))));
+    }
+
+    /// Keeps what `keep` returns of each event's pairs.
+    fn rewrite_pairs(&mut self, mut keep: impl FnMut(&Self, u8, &[Pair], &mut Vec<Pair>)) {
+        let (mut pairs, mut start) = (Vec::with_capacity(self.pairs.len()), 0);
+        for event in 0..self.events.len() {
+            let (fold, end) = self.events[event];
+            keep(self, fold, &self.pairs[start..end as usize], &mut pairs);
+            (start, self.events[event].1) = (end as usize, pairs.len() as u32);
+        }
+        self.pairs = pairs;
+    }
+
+    /// The kernel will not change again, so an event's pairs with one source can be merged.
+    pub fn freeze(&mut self) {
+        let mut latest = vec![usize::MAX; self.sources.len()];
+        self.rewrite_pairs(|_, _, pairs, merged| {
+            let start = merged.len();
+            for pair in pairs {
+                let at = &mut latest[pair.edge as usize];
+                if (start..merged.len()).contains(at) {
+                    merged[*at].density += pair.density;
+                } else {
+                    *at = merged.len();
+                    merged.push(*pair);
+                }
+            }
+        });
+        (self.lags, self.lost) = Default::default();
+    }
+
+    #[inline(always)]
+    fn intensity(&self, pairs: &[Pair]) -> Lanes {
+        let add = |sum: Lanes, pair: &Pair| {
+            let weights = &self.weights[pair.edge as usize];
+            from_fn(|lane| sum[lane] + weights[lane] * pair.density)
+        };
+        pairs.iter().fold(self.base, add)
+    }
+
+    /// One over the intensity, in the lanes that may see an event of this fold.
+    #[inline(always)]
+    fn inverse(&self, fold: u8, pairs: &[Pair]) -> Lanes {
+        let intensity = self.intensity(pairs);
+        from_fn(|lane| f32::from(lane != usize::from(fold)) / intensity[lane])
+    }
+
+    /// Drops the pairs whose chance of being their event's cause is under `least` in every lane.
+    pub fn prune(&mut self, least: f32) {
+        self.rewrite_pairs(|problem, fold, pairs, kept| {
+            let inverse = problem.inverse(fold, pairs);
+            kept.extend(pairs.iter().filter(|pair| {
+                let weights = &problem.weights[pair.edge as usize];
+                (0..=FULL).fold(false, |any, lane| any | (weights[lane] * pair.density * inverse[lane] >= least))
+            }));
+        });
+        let mut used: Vec<bool> = self.given.iter().map(|&weight| weight > 0.0).collect();
+        self.pairs.iter().for_each(|pair| used[pair.edge as usize] = true);
+        self.active.iter().filter(|&&edge| !used[edge as usize]).for_each(|&edge| self.weights[edge as usize] = [0.0; 8]);
+        self.active.retain(|&edge| used[edge as usize]);
+    }
+
+    /// One round. `by_lag` gains each lag's expected count in the full fit, over its density.
+    pub fn round(&mut self, prior: &Prior, mut by_lag: Option<&mut [f64]>) {
+        let (mut from_base, mut start) = ([0.0; 8], 0);
+        for &(fold, end) in &self.events {
+            let pairs = &self.pairs[start..end as usize];
+            let inverse = self.inverse(fold, pairs);
+            from_base = from_fn(|lane| from_base[lane] + self.base[lane] * inverse[lane]);
+            for pair in pairs {
+                let credit = &mut self.credit[pair.edge as usize];
+                *credit = from_fn(|lane| credit[lane] + pair.density * inverse[lane]);
+            }
+            if let Some(by_lag) = &mut by_lag {
+                for (pair, &lag) in pairs.iter().zip(&self.lags[start..]) {
+                    by_lag[lag as usize] += f64::from(self.weights[pair.edge as usize][FULL] * inverse[FULL]);
+                }
+            }
+            start = end as usize;
+        }
+        self.base = from_fn(|lane| (from_base[lane] + 0.5) / self.live_time[lane]);
+        for edge in self.active.iter().map(|&edge| edge as usize) {
+            let (credit, exposure, weights) = (std::mem::take(&mut self.credit[edge]), &self.exposure[edge], &mut self.weights[edge]);
+            let pseudo_count = prior.pseudo_count * self.given[edge];
+            // The floor keeps dying edges out of the denormals.
+            *weights = from_fn(|lane| ((weights[lane] * credit[lane] + pseudo_count) / (exposure[lane] + prior.shrink)).max(1e-12));
+        }
+    }
+
+    pub fn expected_count(&self, edge: usize, lane: usize, prior: &Prior) -> f32 {
+        self.weights[edge][lane] * (self.exposure[edge][lane] + prior.shrink)
+    }
+
+    /// Adds each rate's exposure, weighted by the full fit, to `by_rate`.
+    pub fn add_exposure(&self, survey: &Survey, by_rate: &mut ByRate, lost_by_lag: &mut [f64]) {
+        for (&source, weights) in self.sources.iter().zip(&self.weights) {
+            let folds = &survey.exposure[source as usize];
+            let exposure: [f32; EDGE_RATES] = from_fn(|rate| folds.iter().map(|fold| fold[rate]).sum());
+            by_rate.iter_mut().zip(exposure).for_each(|(sum, exposure)| *sum += f64::from(self.kept * weights[FULL] * exposure));
+        }
+        for Lost { edge, lags: (from, to), .. } in &self.lost {
+            let weight = f64::from(self.kept * self.weights[*edge as usize][FULL]);
+            lost_by_lag[*from as usize] += weight;
+            lost_by_lag[*to as usize] -= weight;
+        }
+    }
+
+    /// The log-likelihood of these events, each under the lane of `fitted` that left its fold out.
+    pub fn held_out_likelihood(&self, fitted: &Self) -> f64 {
+        let left_out = |rate: &Lanes, exposure: &Lanes| (0..FOLDS).map(|fold| f64::from(rate[fold] * (exposure[FULL] - exposure[fold]))).sum::<f64>();
+        let integral: f64 = fitted.weights.iter().zip(&self.exposure).map(|(weights, exposure)| left_out(weights, exposure)).sum();
+        let mut start = 0;
+        let events = self.events.iter().map(|&(fold, end)| {
+            let pairs = &self.pairs[std::mem::replace(&mut start, end as usize)..end as usize];
+            f64::from(fitted.intensity(pairs)[usize::from(fold)]).ln()
+        });
+        events.sum::<f64>() - integral - left_out(&fitted.base, &self.live_time)
+    }
+}

@@ -1,0 +1,134 @@
+//! The kernel interface: work as plain data, and the device that carries it out.
+
+mod ops;
+pub mod random;
+mod view;
+
+pub use ops::*;
+pub use view::{Ids, Mat, Stack, View};
+
+use crate::Result;
+use serde::{Deserialize, Serialize};
+
+/// In an index list: no such row.
+pub const NONE: u32 = u32::MAX;
+/// In `Propagate::sources`: the rest of the index is an event, not a row of the table.
+pub const EVENT: u32 = 1 << 31;
+pub const NEIGHBOURS: usize = 16;
+pub const EDGE_RATES: usize = 16;
+/// Matrix widths are multiples of this, so that shaders can load `vec4`s.
+pub const QUAD: usize = 4;
+pub const MAX_WIDTH: usize = 512;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeviceInfo {
+    pub name: String,
+    pub backend: String,
+    /// A real GPU, as opposed to the CPU or a software adapter.
+    pub hardware_gpu: bool,
+    /// The most numbers that one matrix may hold.
+    #[serde(skip)]
+    pub max_elements: usize,
+    #[serde(skip)]
+    pub max_width: usize,
+}
+
+/// Time spent in one kind of op since profiling began.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Timing {
+    pub op: &'static str,
+    pub calls: usize,
+    pub seconds: f64,
+    pub multiply_adds: usize,
+    pub bytes: usize,
+}
+
+impl Timing {
+    pub(crate) fn of<'a>(timings: &'a mut Vec<Timing>, op: &Op) -> &'a mut Timing {
+        let found = timings.iter().position(|timing| timing.op == op.name());
+        let index = found.unwrap_or(timings.len());
+        timings.resize_with(timings.len().max(index + 1), || Timing { op: op.name(), ..Timing::default() });
+        let timing = &mut timings[index];
+        timing.calls += 1;
+        timing.multiply_adds += op.multiply_adds();
+        timing.bytes += op.bytes();
+        timing
+    }
+}
+
+/// Totals since the device was opened.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counters {
+    pub dispatches: usize,
+    pub read_backs: usize,
+    pub bytes_held: usize,
+}
+
+/// Runs ops in order. Memory is a stack: `release(mark)` frees all that was allocated since `mark()`.
+/// A failure is remembered and returned by the next `submit` or `read`.
+pub trait Device: Send {
+    fn info(&self) -> &DeviceInfo;
+    /// A contiguous matrix with arbitrary contents.
+    fn alloc(&mut self, rows: usize, cols: usize) -> Mat;
+    fn upload_ids(&mut self, values: &[u32], cols: usize) -> Ids;
+    /// Overwrites a contiguous matrix.
+    fn write(&mut self, into: Mat, values: &[f64]);
+    fn read(&mut self, from: Mat) -> Result<Vec<f64>>;
+    fn execute(&mut self, op: Op);
+    /// Starts the work recorded so far, and waits only if the device has fallen far behind.
+    fn submit(&mut self) -> Result<()>;
+    fn mark(&self) -> usize;
+    fn release(&mut self, mark: usize);
+    fn counters(&self) -> Counters;
+    /// Starts timing each op afresh, and returns the timings since the last call.
+    fn profile(&mut self) -> Result<Vec<Timing>>;
+}
+
+impl dyn Device + '_ {
+    pub fn run(&mut self, op: impl Into<Op>) {
+        self.execute(op.into());
+    }
+
+    pub fn upload(&mut self, values: &[f64], cols: usize) -> Mat {
+        let matrix = self.alloc(values.len() / cols.max(1), cols);
+        self.write(matrix, values);
+        matrix
+    }
+
+    pub fn zeros(&mut self, rows: usize, cols: usize) -> Mat {
+        let out = self.alloc(rows, cols);
+        self.run(Map::new(Function::Zero, &[], out));
+        out
+    }
+
+    /// Several lists in one upload.
+    pub fn upload_lists<const N: usize>(&mut self, lists: [&[u32]; N]) -> [Ids; N] {
+        let (all, mut at) = (self.upload_ids(&lists.concat(), 1), 0);
+        lists.map(|list| {
+            at += list.len();
+            all.rows(at - list.len()..at)
+        })
+    }
+
+    /// `input * weight' + bias`, in a new matrix.
+    pub fn linear(&mut self, input: Mat, weight: Mat, bias: Option<Mat>) -> Mat {
+        let out = self.alloc(input.rows, weight.rows);
+        self.run(Matmul { a: input, b: weight, transpose_b: true, bias, add: false, out });
+        out
+    }
+
+    /// `a * b`, in a new matrix.
+    pub fn product(&mut self, a: Mat, b: Mat) -> Mat {
+        let out = self.alloc(a.rows, b.cols);
+        self.run(Matmul { a, b, transpose_b: false, bias: None, add: false, out });
+        out
+    }
+
+    /// Runs `work`, then frees what it allocated.
+    pub fn scoped<T>(&mut self, work: impl FnOnce(&mut dyn Device) -> T) -> T {
+        let mark = self.mark();
+        let result = work(self);
+        self.release(mark);
+        result
+    }
+}
