@@ -25,7 +25,10 @@ impl ColumnSampler {
             sum += (scale * f.sqrt()).min(1.0);
             sum
         };
-        Self { cumulative: if samples == 0 { Vec::new() } else { frequency.iter().map(add).collect() }, nodes: frequency.len() }
+        Self {
+            cumulative: if samples == 0 { Vec::new() } else { frequency.iter().map(add).collect() },
+            nodes: frequency.len(),
+        }
     }
 
     pub fn takes_all(&self) -> bool {
@@ -40,7 +43,10 @@ impl ColumnSampler {
         let points = (0..).map(|index| f64::from(index) + key.uniform()).take_while(|&point| point < total);
         let column = |point| {
             let node = self.cumulative.partition_point(|&sum| sum <= point);
-            (node as u32, 1.0 / (self.cumulative[node] - node.checked_sub(1).map_or(0.0, |before| self.cumulative[before])))
+            (
+                node as u32,
+                1.0 / (self.cumulative[node] - node.checked_sub(1).map_or(0.0, |before| self.cumulative[before])),
+            )
         };
         points.map(column).collect()
     }
@@ -57,7 +63,10 @@ pub fn dead_bits(places: &[Place], columns: usize, column_of: impl Fn(u32) -> Op
         } else {
             bits.resize(row + words, 0);
         }
-        fired.iter().filter_map(|&node| column_of(node)).for_each(|column| bits[row + column / 32] |= 1 << (column % 32));
+        fired
+            .iter()
+            .filter_map(|&node| column_of(node))
+            .for_each(|column| bits[row + column / 32] |= 1 << (column % 32));
     }
 }
 
@@ -83,7 +92,8 @@ impl Blocks {
         // An even count of equal blocks shares out well among threads.
         let size = intervals.div_ceil(intervals.div_ceil(size).next_multiple_of(2).max(1)).next_multiple_of(16).max(16);
         let (slots, weights) = sample.iter().map(|&(node, weight)| (rows.slot(node), weight)).unzip();
-        Self { size, blocks: intervals.div_ceil(size), count: sample.len(), slots, weights, ..Self::default() }.planned(rows)
+        Self { size, blocks: intervals.div_ceil(size), count: sample.len(), slots, weights, ..Self::default() }
+            .planned(rows)
     }
 
     /// Every node, with `rows` holding all of them.
@@ -97,7 +107,14 @@ impl Blocks {
 
     /// Each block sums exactly over its own targets, and over `sample` for the rest. `targets` are the whole step's;
     /// `places` are those from `first` on, which is all of them unless devices share the step.
-    pub fn sampled(sample: &[(u32, f64)], targets: &[u32], first: usize, places: &[Place], once: bool, rows: &mut TouchedRows) -> Self {
+    pub fn sampled(
+        sample: &[(u32, f64)],
+        targets: &[u32],
+        first: usize,
+        places: &[Place],
+        once: bool,
+        rows: &mut TouchedRows,
+    ) -> Self {
         let (size, end) = (BLOCK, first + places.len());
         let shared: FxHashMap<u32, usize> = sample.iter().map(|column| column.0).zip(0..).collect();
         let own_targets = |block: &[u32]| {
@@ -123,22 +140,42 @@ impl Blocks {
                 (blocks.slots[index * count + column], blocks.weights[index * count + column]) = (rows.slot(node), 1.0);
             }
             if once {
-                let [from, to] = [index, index + 1].map(|block| (block * size).saturating_sub(blocks.skip).min(places.len()));
-                dead_bits(&places[from..to], count, column_of, &mut blocks.dead);
+                dead_bits(&places[blocks.intervals(index, places.len())], count, column_of, &mut blocks.dead);
             }
         }
         blocks.planned(rows)
     }
 
+    /// Which of `count` intervals a block has.
+    pub fn intervals(&self, block: usize, count: usize) -> std::ops::Range<usize> {
+        let [from, to] = [block, block + 1].map(|block| (block * self.size).saturating_sub(self.skip).min(count));
+        from..to
+    }
+
+    pub fn columns(&self, block: usize) -> (&[u32], &[f64]) {
+        let start = block * self.count % self.slots.len();
+        (&self.slots[start..][..self.count], &self.weights[start..][..self.count])
+    }
+
     fn planned(mut self, rows: &TouchedRows) -> Self {
-        let columns = self.slots.iter().zip(&self.weights).map(|(&slot, &weight)| if weight > 0.0 { slot } else { NONE });
+        let columns =
+            self.slots.iter().zip(&self.weights).map(|(&slot, &weight)| if weight > 0.0 { slot } else { NONE });
         self.plan = ScatterPlan::new(rows.nodes.len(), columns.cycle().take(self.blocks * self.count));
         self
     }
 
     /// The op over these columns, with its outputs allocated. `weights` asks for gradients too.
-    pub fn integral(&self, device: &mut dyn Device, latent: Mat, table: Mat, bias: Mat, weights: Option<Mat>, d_latent: Option<Mat>) -> Integral {
-        let (mut columns, mut column_weights) = (device.upload_ids(&self.slots, self.count), device.upload(&self.weights, self.count));
+    pub fn integral(
+        &self,
+        device: &mut dyn Device,
+        latent: Mat,
+        table: Mat,
+        bias: Mat,
+        weights: Option<Mat>,
+        d_latent: Option<Mat>,
+    ) -> Integral {
+        let (mut columns, mut column_weights) =
+            (device.upload_ids(&self.slots, self.count), device.upload(&self.weights, self.count));
         if columns.rows < self.blocks {
             (columns, column_weights) = (columns.repeat(self.blocks), column_weights.repeat(self.blocks));
         }

@@ -97,7 +97,14 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     /// `windows` must come longest first. `draws` stands for the seed and the step.
-    pub fn new(pool: &Pool<'a>, windows: &[Window], stats: &Stats, needs: Needs, draws: Key, rows: TouchedRows) -> Self {
+    pub fn new(
+        pool: &Pool<'a>,
+        windows: &[Window],
+        stats: &Stats,
+        needs: Needs,
+        draws: Key,
+        rows: TouchedRows,
+    ) -> Self {
         let (scales, steps) = (&stats.scales, windows.first().map_or(0, Window::events));
         let mut batch = Self { needs, rows, steps, ..Self::default() };
         // The latest event at each slot.
@@ -113,8 +120,16 @@ impl<'a> Batch<'a> {
                 batch.keys.push(key.0);
                 if needs.neighbours {
                     let previous = (position > window.start).then(|| sequence.nodes[position - 1]);
-                    let latest_of = |slot: u32, _| latest.get(slot as usize).copied().filter(|&event| event != NONE && event >= start);
-                    batch.sources.extend(state_sources(sequence.nodes[position], previous, stats, &mut batch.rows, latest_of));
+                    let latest_of = |slot: u32, _| {
+                        latest.get(slot as usize).copied().filter(|&event| event != NONE && event >= start)
+                    };
+                    batch.sources.extend(state_sources(
+                        sequence.nodes[position],
+                        previous,
+                        stats,
+                        &mut batch.rows,
+                        latest_of,
+                    ));
                     latest.resize(batch.rows.nodes.len(), NONE);
                     latest[slot as usize] = row;
                 }
@@ -122,7 +137,10 @@ impl<'a> Batch<'a> {
                     batch.intervals.push(NONE);
                     continue;
                 }
-                let (place, gap) = (Place { sequence, position, window_start: window.start }, scales.ticks(sequence.time_after(position) - time));
+                let (place, gap) = (
+                    Place { sequence, position, window_start: window.start },
+                    scales.ticks(sequence.time_after(position) - time),
+                );
                 let blurred = place.target().map_or(gap, |_| scales.blur(gap, key.purpose(Purpose::Blur).uniform()));
                 batch.intervals.push(batch.places.len() as u32);
                 batch.places.push(place);

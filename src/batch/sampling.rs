@@ -69,7 +69,11 @@ pub struct GraphSample {
 
 impl GraphSample {
     /// `pairs` holds source and target nodes, and weights.
-    pub fn new(pairs: impl Iterator<Item = (u32, u32, f64)>, sample: &[(u32, f64)], rows: &mut TouchedRows) -> Option<Self> {
+    pub fn new(
+        pairs: impl Iterator<Item = (u32, u32, f64)>,
+        sample: &[(u32, f64)],
+        rows: &mut TouchedRows,
+    ) -> Option<Self> {
         let (mut graph, mut sources) = (Self::default(), TouchedRows::default());
         for (source, target, weight) in pairs {
             let index = sources.slot(source);
@@ -106,6 +110,14 @@ pub struct Sampling {
     pub to_neighbours: ScatterPlan,
 }
 
+impl Sampling {
+    /// Weights the likelihood by `factor`, so that batches of different sizes can be added up.
+    pub fn rescale(&mut self, factor: f64) {
+        self.scale *= factor;
+        self.weights.iter_mut().for_each(|weight| *weight *= factor);
+    }
+}
+
 /// How steps are drawn from a pool.
 pub struct Scheme<'a> {
     pub stats: &'a Stats,
@@ -120,7 +132,14 @@ pub struct Scheme<'a> {
 
 impl Scheme<'_> {
     /// The part of a step over `windows` that falls to the windows in `share`.
-    pub fn step<'a>(&self, pool: &Pool<'a>, windows: &[Window], share: Range<usize>, draws: Key, step: usize) -> (Batch<'a>, Sampling) {
+    pub fn step<'a>(
+        &self,
+        pool: &Pool<'a>,
+        windows: &[Window],
+        share: Range<usize>,
+        draws: Key,
+        step: usize,
+    ) -> (Batch<'a>, Sampling) {
         let rows = if self.sampler.takes_all() { TouchedRows::all(self.stats.nodes()) } else { TouchedRows::default() };
         let mut batch = Batch::new(pool, &windows[share.clone()], self.stats, self.needs, draws, rows);
         let scored = |windows: &[Window]| windows.iter().map(Window::scored).sum::<usize>();
@@ -135,7 +154,8 @@ impl Scheme<'_> {
                 let nodes = &pool.sequences[window.sequence].nodes;
                 (window.first..window.end).map(move |position| nodes.get(position + 1).copied().unwrap_or(NONE))
             };
-            let (targets, first): (Vec<u32>, _) = (windows.iter().flat_map(targets_of).collect(), scored(&windows[..share.start]));
+            let (targets, first): (Vec<u32>, _) =
+                (windows.iter().flat_map(targets_of).collect(), scored(&windows[..share.start]));
             Blocks::sampled(&sample, &targets, first, &batch.places, self.needs.once, &mut batch.rows)
         };
 

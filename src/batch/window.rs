@@ -92,7 +92,11 @@ impl<'a> Pool<'a> {
             return self;
         }
         let runs = self.windows.iter().flat_map(|&window| {
-            (window.first..window.end).step_by(run).map(move |first| Window { first, end: window.end.min(first + run), ..window })
+            (window.first..window.end).step_by(run).map(move |first| Window {
+                first,
+                end: window.end.min(first + run),
+                ..window
+            })
         });
         let chosen = runs.filter(|window| key.with(window.sequence).with(window.first).uniform() < share);
         Self::of_windows(self.sequences, chosen.collect())
@@ -112,7 +116,8 @@ impl<'a> Pool<'a> {
             batches[seen * count / total].push(window);
             seen += window.events();
         }
-        let mut batches: Vec<Vec<Window>> = batches.iter().flat_map(|batch| batch.chunks(MAX_WINDOWS)).map(Vec::from).collect();
+        let mut batches: Vec<Vec<Window>> =
+            batches.iter().flat_map(|batch| batch.chunks(MAX_WINDOWS)).map(Vec::from).collect();
         batches.iter_mut().for_each(|batch| batch.sort_by_key(|window| Reverse(window.events())));
         if let Some(key) = shuffle {
             key.with(usize::MAX).shuffle(&mut batches);

@@ -21,7 +21,8 @@ impl<V: Lanes> Cpu<V> {
             },
         );
         let before = if op.add { out.first(0).wide() } else { 0.0 };
-        (unsafe { out.row_mut(0) })[0] = Real::of(before + (0..partial.rows).map(|run| partial.first(run)).sum::<f64>());
+        (unsafe { out.row_mut(0) })[0] =
+            Real::of(before + (0..partial.rows).map(|run| partial.first(run)).sum::<f64>());
     }
 
     pub(super) fn adam(&self, op: &Adam) {

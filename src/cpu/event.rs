@@ -42,7 +42,8 @@ impl<V: Lanes> Cpu<V> {
                             loss += gain * integrated[r];
                         }
                     }
-                    let (weight, (d_latent, d_target)) = (weights.first(i).wide(), unsafe { (d_latent.row_mut(i), d_target.row_mut(i)) });
+                    let (weight, (d_latent, d_target)) =
+                        (weights.first(i).wide(), unsafe { (d_latent.row_mut(i), d_target.row_mut(i)) });
                     d_latent.fill(Real::of(0.0));
                     d_target.fill(Real::of(0.0));
                     if targets.first(i) != NONE {

@@ -42,7 +42,8 @@ fn restart<T: Real>(running: &mut [T], own_step: &[T], strict: bool) {
 
 impl<V: Lanes> Cpu<V> {
     pub(super) fn excite(&self, op: &Excite) {
-        let [pairs, state, v_score, rate, gaps, out] = self.mats([op.pairs, op.state, op.v_score, op.rate, op.gaps, op.out]);
+        let [pairs, state, v_score, rate, gaps, out] =
+            self.mats([op.pairs, op.state, op.v_score, op.rate, op.gaps, op.out]);
         let (spans, [scores], d) = (self.ids(op.spans), self.optional([op.scores]), state.cols);
         let ([query, gate_i, key, gate_j], v_score) = ([0, 1, 2, 3].map(|part| pairs.part(part, d)), v_score.row(0));
         Self::parallel(
@@ -63,7 +64,8 @@ impl<V: Lanes> Cpu<V> {
                         shares.push(sum.sum() * Real::of(-2.0));
                     }
                     let saved = scores.map(|scores| unsafe { scores.row_mut(i) }.split_at_mut(1));
-                    let saved = saved.map(|(log_sum, scores)| (log_sum, scores[..shares.len()].copy_from_slice(&shares)));
+                    let saved =
+                        saved.map(|(log_sum, scores)| (log_sum, scores[..shares.len()].copy_from_slice(&shares)));
                     let log_sum = softmax::<V>(&mut shares);
                     if let Some((slot, ())) = saved {
                         slot[0] = log_sum;
@@ -84,7 +86,8 @@ impl<V: Lanes> Cpu<V> {
     }
 
     pub(super) fn excite_backward(&self, op: &ExciteBackward) {
-        let [pairs, state, v_score, rate, gaps, scores] = self.mats([op.pairs, op.state, op.v_score, op.rate, op.gaps, op.scores]);
+        let [pairs, state, v_score, rate, gaps, scores] =
+            self.mats([op.pairs, op.state, op.v_score, op.rate, op.gaps, op.scores]);
         let [d_out, d_pairs, d_state, d_v_score] = self.mats([op.d_out, op.d_pairs, op.d_state, op.d_v_score]);
         let (spans, d, v_score) = (self.ids(op.spans), state.cols, v_score.row(0));
         let [query, gate_i, key, gate_j] = [0, 1, 2, 3].map(|part| pairs.part(part, d));

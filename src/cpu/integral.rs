@@ -56,7 +56,7 @@ fn stage<'a, T: Copy>(latent: Rows<T>, points: Range<usize>, tile: Rows<'a, T>) 
 
 /// Zeroes the weights of the columns from `first` on whose bits are set.
 #[inline(always)]
-fn mask<T: Real>(weights: &mut [T], dead: &[u32], first: usize) {
+pub fn mask<T: Real>(weights: &mut [T], dead: &[u32], first: usize) {
     for (weights, &word) in weights.chunks_mut(32).zip(&dead[first / 32..]) {
         let mut bits = word;
         while bits != 0 {
@@ -100,7 +100,8 @@ impl<V: Lanes> Cpu<V> {
                     }
                     d_bias.clear();
                     d_bias.resize(range.len(), zero);
-                    let d_columns = d_columns.map(|all| all.rows(block * count + range.start..block * count + range.end));
+                    let d_columns =
+                        d_columns.map(|all| all.rows(block * count + range.start..block * count + range.end));
                     for rows in pieces(intervals.start * points..intervals.end * points, ROWS) {
                         let tile = stage(latent, rows.clone(), tile.view());
                         let logits = columns.logits(tile);
@@ -134,7 +135,8 @@ impl<V: Lanes> Cpu<V> {
                         let d_tile = d_tile.view().rows(0..rows.len());
                         multiply(Left::Plain(logits), &plain, d_tile, false);
                         for (slot, row) in rows.clone().enumerate() {
-                            let (out, d_row) = (unsafe { d_latent.part(row % points, d).row_mut(row / points) }, d_tile.row(slot));
+                            let (out, d_row) =
+                                (unsafe { d_latent.part(row % points, d).row_mut(row / points) }, d_tile.row(slot));
                             if range.start == 0 {
                                 out.copy_from_slice(d_row);
                             } else {
@@ -142,7 +144,12 @@ impl<V: Lanes> Cpu<V> {
                             }
                             packed_tile.set_row(slot, tile.row(slot));
                         }
-                        multiply(Left::Transposed(logits), &packed_tile, d_columns.cols(0..d), rows.start > intervals.start * points);
+                        multiply(
+                            Left::Transposed(logits),
+                            &packed_tile,
+                            d_columns.cols(0..d),
+                            rows.start > intervals.start * points,
+                        );
                     }
                     if let Some(d_columns) = d_columns {
                         for (slot, &d_bias) in d_bias.iter().enumerate() {
@@ -157,14 +164,16 @@ impl<V: Lanes> Cpu<V> {
     pub(super) fn mixture(&self, op: &Mixture) {
         let [latent, table, bias, weights, out] = self.mats([op.latent, op.table, op.bias, op.weights, op.out]);
         let (points, runs) = (weights.cols, table.rows.div_ceil(COLUMNS));
-        let share = if runs >= 4 * rayon::current_num_threads() { latent.rows } else { Self::share(latent.rows, points) };
+        let share =
+            if runs >= 4 * rayon::current_num_threads() { latent.rows } else { Self::share(latent.rows, points) };
         Self::parallel(
             latent.rows.div_ceil(share.max(1)) * runs,
             1,
             #[inline(always)]
             |task| {
                 let (first, column) = (task.start / runs * share, task.start % runs * COLUMNS);
-                let (intervals, range) = (first..latent.rows.min(first + share), column..table.rows.min(column + COLUMNS));
+                let (intervals, range) =
+                    (first..latent.rows.min(first + share), column..table.rows.min(column + COLUMNS));
                 let (mut columns, tile) = (Columns::<V>::new(table.cols, range.len()), Scratch::new(ROWS, table.cols));
                 columns.load(table, bias, range.clone());
                 for rows in pieces(intervals.start * points..intervals.end * points, ROWS) {

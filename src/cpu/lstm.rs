@@ -3,16 +3,8 @@
 use super::gemm::{Left, multiply};
 use super::lanes::{Lanes, Real, lanes};
 use super::memory::Scratch;
-use super::{Cpu, rows_at, span};
+use super::{Cpu, parts, rows_at, span};
 use crate::kernels::{Lstm, LstmBackward};
-
-/// The four gates of a row.
-#[inline(always)]
-fn quarters<T>(row: &mut [T]) -> [&mut [T]; 4] {
-    let (front, back) = row.split_at_mut(row.len() / 2);
-    let ((i, f), (g, o)) = (front.split_at_mut(front.len() / 2), back.split_at_mut(back.len() / 2));
-    [i, f, g, o]
-}
 
 impl<V: Lanes> Cpu<V> {
     pub(super) fn lstm(&self, op: &Lstm) {
@@ -35,8 +27,8 @@ impl<V: Lanes> Cpu<V> {
                     multiply(Left::Plain(input.rows(0..active.len())), &weight, product.rows(0..active.len()), false);
                     for (slot, &(start, row)) in active.iter().enumerate() {
                         let before = if row > start { cell.row(row - 1) } else { &zeros };
-                        let [i, f, g, o] = quarters(unsafe { gates.row_mut(row) });
-                        let [from_i, from_f, from_g, from_o] = quarters(unsafe { product.row_mut(slot) });
+                        let [i, f, g, o] = parts(unsafe { gates.row_mut(row) });
+                        let [from_i, from_f, from_g, from_o] = parts(unsafe { product.row_mut(slot) });
                         let (cell, out) = unsafe { (cell.row_mut(row), out.row_mut(row)) };
                         lanes!(V, c in d => {
                             let input = (V::load(i, c) + V::load(from_i, c)).sigmoid();
@@ -74,7 +66,7 @@ impl<V: Lanes> Cpu<V> {
                     rows_at(spans, step, &mut active);
                     for (slot, &(start, row)) in active.iter().enumerate() {
                         let before = if row > start { cell.row(row - 1) } else { &zeros };
-                        let [i, f, g, o] = quarters(unsafe { gates.row_mut(row) });
+                        let [i, f, g, o] = parts(unsafe { gates.row_mut(row) });
                         let d_cell = unsafe { d_cell.row_mut(slot) };
                         lanes!(V, c in d => {
                             let (input, forget) = (V::load(i, c), V::load(f, c));

@@ -17,7 +17,11 @@ impl<V: Lanes> Cpu<V> {
             #[inline(always)]
             |rows| {
                 for row in rows {
-                    if transpose { packed.set_column(row, matrix.row(row)) } else { packed.set_row(row, matrix.row(row)) }
+                    if transpose {
+                        packed.set_column(row, matrix.row(row))
+                    } else {
+                        packed.set_row(row, matrix.row(row))
+                    }
                 }
             },
         );
@@ -44,7 +48,8 @@ impl<V: Lanes> Cpu<V> {
 
     pub(super) fn weight_gradient(&self, op: &WeightGradient) {
         const EVENTS: usize = 128;
-        let ([d_out, input, d_weight], [d_bias]) = (self.mats([op.d_out, op.input, op.d_weight]), self.optional([op.d_bias]));
+        let ([d_out, input, d_weight], [d_bias]) =
+            (self.mats([op.d_out, op.input, op.d_weight]), self.optional([op.d_bias]));
         Self::parallel(
             d_out.cols,
             d_out.cols.div_ceil(rayon::current_num_threads()).next_multiple_of(16),

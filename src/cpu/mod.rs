@@ -6,14 +6,17 @@ mod adam;
 mod event;
 mod excite;
 mod gemm;
+mod hazard;
 mod integral;
 mod lanes;
 mod latent;
 mod lstm;
 mod matmul;
 mod memory;
+mod nhp;
 mod propagate;
 mod rows;
+mod softmax;
 
 use crate::Result;
 use crate::kernels::{Counters, Device, DeviceInfo, Ids, MAX_WIDTH, Mat, Op, Stack, Timing, View};
@@ -120,6 +123,13 @@ impl<V: Lanes> Cpu<V> {
     }
 }
 
+/// A row cut into equal parts, such as gates.
+#[inline(always)]
+fn parts<T, const N: usize>(row: &mut [T]) -> [&mut [T]; N] {
+    let mut parts = row.chunks_exact_mut(row.len() / N);
+    std::array::from_fn(|_| parts.next().expect("N parts"))
+}
+
 /// A window's first row, the first row to compute, and the row after its last.
 #[inline(always)]
 fn span(spans: Rows<u32>, window: usize) -> (usize, usize, usize) {
@@ -192,6 +202,11 @@ impl<V: Lanes> Device for Cpu<V> {
             Op::Integral(op) => self.integral(op),
             Op::Event(op) => self.event(op),
             Op::Mixture(op) => self.mixture(op),
+            Op::Nhp(op) => self.nhp(op),
+            Op::NhpBackward(op) => self.nhp_backward(op),
+            Op::NhpHidden(op) => self.nhp_hidden(op),
+            Op::Softmax(op) => self.softmax(op),
+            Op::Hazard(op) => self.hazard(op),
         }
         self.counters.dispatches += 1;
         if let Some(timings) = &mut self.timings {
@@ -201,6 +216,10 @@ impl<V: Lanes> Device for Cpu<V> {
 
     fn submit(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    fn has_room(&mut self, bytes: usize) -> bool {
+        crate::kernels::host_has_room(bytes)
     }
 
     fn mark(&self) -> usize {

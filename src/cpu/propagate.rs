@@ -32,8 +32,10 @@ pub fn softmax<V: Lanes>(scores: &mut [V::Real]) -> V::Real {
 
 impl<V: Lanes> Cpu<V> {
     pub(super) fn propagate(&self, op: &Propagate) {
-        let [weight, table, state, mixed, attention] = self.mats([op.weight, op.table, op.state, op.mixed, op.attention]);
-        let (spans, sources, weight, d) = (self.ids(op.spans), self.ids(op.sources), Self::pack(weight, true), state.cols);
+        let [weight, table, state, mixed, attention] =
+            self.mats([op.weight, op.table, op.state, op.mixed, op.attention]);
+        let (spans, sources, weight, d) =
+            (self.ids(op.spans), self.ids(op.sources), Self::pack(weight, true), state.cols);
         let scale: V::Real = Real::of((d as f64).sqrt().recip());
         Self::parallel(
             spans.rows,
@@ -76,7 +78,8 @@ impl<V: Lanes> Cpu<V> {
     pub(super) fn propagate_backward(&self, op: &PropagateBackward) {
         let [weight, table, state, attention, d_state, d_mixed] =
             self.mats([op.weight, op.table, op.state, op.attention, op.d_state, op.d_mixed]);
-        let (spans, sources, weight, d) = (self.ids(op.spans), self.ids(op.sources), Self::pack(weight, false), state.cols);
+        let (spans, sources, weight, d) =
+            (self.ids(op.spans), self.ids(op.sources), Self::pack(weight, false), state.cols);
         let scale: V::Real = Real::of((d as f64).sqrt().recip());
         Self::parallel(
             spans.rows,
@@ -97,7 +100,9 @@ impl<V: Lanes> Cpu<V> {
                     for (slot, &(start, row)) in active.iter().enumerate() {
                         let (d_mix, d_own) = product.row(slot).split_at(d);
                         let before = if row > start { state.row(row - 1) } else { &zeros };
-                        for (part, values) in unsafe { d_mixed.row_mut(row) }.chunks_exact_mut(d).zip([d_mix, before, d_own]) {
+                        for (part, values) in
+                            unsafe { d_mixed.row_mut(row) }.chunks_exact_mut(d).zip([d_mix, before, d_own])
+                        {
                             part.copy_from_slice(values);
                         }
                         let (own, neighbours) = split_sources(sources.row(row));
@@ -112,7 +117,11 @@ impl<V: Lanes> Cpu<V> {
                         attention[2 * neighbours.len()..].fill(zeros[0]);
                         for (pair, &source) in attention.chunks_exact_mut(2).zip(neighbours) {
                             pair[1] = pair[0] * (pair[1] - mean) * scale;
-                            add_scaled::<V>(unsafe { d_state.row_mut(row - 1) }, pair[1], state_of(source, state, table));
+                            add_scaled::<V>(
+                                unsafe { d_state.row_mut(row - 1) },
+                                pair[1],
+                                state_of(source, state, table),
+                            );
                             if source & EVENT != 0 {
                                 let d_source = unsafe { d_state.row_mut((source ^ EVENT) as usize) };
                                 add_scaled::<V>(d_source, pair[0], d_mix);

@@ -35,13 +35,19 @@ impl<V: Lanes> Cpu<V> {
                     match op.function {
                         Function::Zero => out.fill(Real::of(0.0)),
                         Function::Tanh => each!(out, c => V::load(out, c).tanh()),
-                        Function::TanhBackward => each!(out, c => V::load(out, c) * (one - V::load(a, c) * V::load(a, c))),
-                        Function::SiluResidual => each!(out, c => V::load(b, c).mul_add(V::load(b, c).sigmoid(), V::load(a, c))),
+                        Function::TanhBackward => {
+                            each!(out, c => V::load(out, c) * (one - V::load(a, c) * V::load(a, c)))
+                        }
+                        Function::SiluResidual => {
+                            each!(out, c => V::load(b, c).mul_add(V::load(b, c).sigmoid(), V::load(a, c)))
+                        }
                         Function::SiluBackward => each!(out, c => {
                             let (x, gate) = (V::load(b, c), V::load(b, c).sigmoid());
                             V::load(a, c) * gate * x.mul_add(one - gate, one)
                         }),
-                        Function::Blend => each!(out, c => (V::load(a, c) - V::load(out, c)).mul_add(V::of(op.factor), V::load(out, c))),
+                        Function::Blend => {
+                            each!(out, c => (V::load(a, c) - V::load(out, c)).mul_add(V::of(op.factor), V::load(out, c)))
+                        }
                         Function::PairExp => {
                             for (part, scale) in out.chunks_mut(out.len() / 4).zip([2.0, -1.0, 2.0, -1.0]) {
                                 each!(part, c => (V::load(part, c) * V::of(scale)).clamp(PAIR_EXPONENT).exp());
@@ -54,7 +60,8 @@ impl<V: Lanes> Cpu<V> {
     }
 
     pub(super) fn gather(&self, op: &Gather) {
-        let ([table, out], [feature, direction]) = (self.mats([op.table, op.out]), self.optional([op.feature, op.direction]));
+        let ([table, out], [feature, direction]) =
+            (self.mats([op.table, op.out]), self.optional([op.feature, op.direction]));
         let [indices, keys] = [op.rows, op.keys].map(|ids| ids.map(|ids| self.ids(ids)));
         Self::parallel(
             out.rows,
@@ -83,7 +90,8 @@ impl<V: Lanes> Cpu<V> {
 
     pub(super) fn scatter(&self, op: &Scatter) {
         let ([source, out], [weights]) = (self.mats([op.source, op.out]), self.optional([op.weights]));
-        let [rows, row_chunks, chunks, entries] = [op.rows, op.row_chunks, op.chunks, op.entries].map(|ids| self.ids(ids));
+        let [rows, row_chunks, chunks, entries] =
+            [op.rows, op.row_chunks, op.chunks, op.entries].map(|ids| self.ids(ids));
         let first_entry = |target: usize| chunks.first(row_chunks.first(target) as usize) as usize;
         Self::parallel(
             rows.rows,

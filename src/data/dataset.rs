@@ -43,18 +43,20 @@ impl Sequence {
         self.times.get(interval + 1).copied().or(self.end).expect("an interval of the sequence")
     }
 
-    /// Renumbers each node, or drops its event. Returns how many were dropped.
-    pub(super) fn retain(&mut self, mut renumber: impl FnMut(u32) -> Option<u32>) -> usize {
-        let (before, mut kept) = (self.nodes.len(), 0);
-        for at in 0..before {
+    /// Renumbers each node, or drops its event. Returns the positions that were dropped.
+    pub(super) fn retain(&mut self, mut renumber: impl FnMut(u32) -> Option<u32>) -> Vec<usize> {
+        let (mut dropped, mut kept) = (Vec::new(), 0);
+        for at in 0..self.nodes.len() {
             if let Some(node) = renumber(self.nodes[at]) {
                 (self.times[kept], self.nodes[kept]) = (self.times[at], node);
                 kept += 1;
+            } else {
+                dropped.push(at);
             }
         }
         self.times.truncate(kept);
         self.nodes.truncate(kept);
-        before - kept
+        dropped
     }
 
     /// Events `from..to` to be scored, after all earlier ones as context.
@@ -83,6 +85,14 @@ impl Nodes {
             }
         }
         numbers
+    }
+
+    /// The edges between known nodes that have some weight.
+    pub fn entries_of(&self, edges: &[Edge]) -> Vec<(u32, u32, f64)> {
+        let numbers: FxHashMap<&str, u32> =
+            self.names.iter().map(String::as_str).zip(0..).take_while(|_| !edges.is_empty()).collect();
+        let known = |edge: &Edge| Some((*numbers.get(&*edge.source)?, *numbers.get(&*edge.target)?, edge.weight));
+        edges.iter().filter_map(known).filter(|entry| entry.2 > 0.0).collect()
     }
 
     /// Evaluation knows a sequence by its nodes' names, so that every model and run gives it the same draws.
@@ -138,9 +148,13 @@ enum Cut {
 
 fn cuts(sequences: &[Sequence], shares: [f64; 3], by_time: bool, seed: u64) -> Vec<Cut> {
     let total: f64 = shares.iter().sum();
-    let bounds = |count: usize| [shares[0], shares[0] + shares[1]].map(|share| (count as f64 * share / total).round() as usize);
+    let bounds =
+        |count: usize| [shares[0], shares[0] + shares[1]].map(|share| (count as f64 * share / total).round() as usize);
     if by_time {
-        return sequences.iter().map(|sequence| Cut::AtEvents(bounds(sequence.times.len()).map(|at| at.max(1)))).collect();
+        return sequences
+            .iter()
+            .map(|sequence| Cut::AtEvents(bounds(sequence.times.len()).map(|at| at.max(1))))
+            .collect();
     }
     let (mut ranks, bounds): (Vec<usize>, _) = ((0..sequences.len()).collect(), bounds(sequences.len()));
     Key::new(seed).purpose(Purpose::Split).shuffle(&mut ranks);
@@ -168,7 +182,8 @@ impl Dataset {
             notes.push(format!("--once on dropped {} repeats", summary.repeats));
         }
         let share = 100.0 * summary.repeats as f64 / summary.events as f64;
-        notes.push(format!("{share:.2}% of events repeat a node; the once mask is {}", if once { "on" } else { "off" }));
+        notes
+            .push(format!("{share:.2}% of events repeat a node; the once mask is {}", if once { "on" } else { "off" }));
 
         let own = sources.train.origins.len();
         shares[2] *= f64::from(sources.valid.is_none() && sources.test.is_none());
@@ -183,10 +198,16 @@ impl Dataset {
             Cut::Whole(split) => (split == 0).then_some((&sequence.times[..], &sequence.nodes[..])),
             Cut::AtEvents([to, _]) => Some((&sequence.times[..to], &sequence.nodes[..to])),
         });
-        let ties_shuffled = options.ties.map_or_else(|| ties::look_sorted(training, &names), |ties| ties == Ties::Shuffle);
+        let ties_shuffled =
+            options.ties.map_or_else(|| ties::look_sorted(training, &names), |ties| ties == Ties::Shuffle);
         if ties_shuffled {
-            sequences.iter_mut().zip(sequence_names).for_each(|(sequence, name)| ties::shuffle(sequence, name, &names, seed));
-            notes.extend(options.ties.is_none().then(|| "tied events look sorted by node, so they were shuffled".to_owned()));
+            sequences
+                .iter_mut()
+                .zip(sequence_names)
+                .for_each(|(sequence, name)| ties::shuffle(sequence, name, &names, seed));
+            notes.extend(
+                options.ties.is_none().then(|| "tied events look sorted by node, so they were shuffled".to_owned()),
+            );
         }
 
         let mut splits: [Vec<Sequence>; 3] = Default::default();
@@ -204,7 +225,13 @@ impl Dataset {
         let nodes = renumber(&mut splits, names);
         let [train, valid, test] = splits;
         let [a, b, c] = [&train, &valid, &test].map(|split| split.iter().map(Sequence::scored_events).sum::<usize>());
-        let how = if sources.valid.is_some() { "as given" } else if split_by_time { "by time" } else { "by sequence" };
+        let how = if sources.valid.is_some() {
+            "as given"
+        } else if split_by_time {
+            "by time"
+        } else {
+            "by sequence"
+        };
         notes.push(format!("split {how}: {a} training, {b} validation and {c} test events to score"));
 
         let graph = graph_over(&nodes, &sources.graph, &mut notes)?;
@@ -279,9 +306,7 @@ fn graph_over(nodes: &Nodes, edges: &[Edge], notes: &mut Vec<String>) -> Result<
     if edges.is_empty() {
         return Ok(None);
     }
-    let numbers: FxHashMap<&str, u32> = nodes.names.iter().map(String::as_str).zip(0..).collect();
-    let known = |edge: &Edge| Some((*numbers.get(&*edge.source)?, *numbers.get(&*edge.target)?, edge.weight));
-    let entries: Vec<_> = edges.iter().filter_map(known).filter(|entry| entry.2 > 0.0).collect();
+    let entries = nodes.entries_of(edges);
     if entries.is_empty() {
         let (Edge { source, target, .. }, example) = (&edges[0], &nodes.names[0]);
         return Err(Error::Data(format!(

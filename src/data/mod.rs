@@ -12,7 +12,7 @@ pub use dataset::{Dataset, Nodes, Sequence, Sources};
 pub use prepare::{DataOptions, Observation, Once, SplitBy, Ties, sequences_for_model};
 pub use sparse::Sparse;
 pub use stats::{Scales, Stats};
-pub use summary::Summary;
+pub use summary::{Gaps, Summary};
 
 use crate::Result;
 use crate::input::{Events, ReadOptions, find_splits, read_events};

@@ -70,7 +70,13 @@ pub struct DataOptions {
 
 impl Default for DataOptions {
     fn default() -> Self {
-        Self { once: Once::Auto, ties: None, split: None, split_ratio: "3:1:1".into(), observation: Observation::default() }
+        Self {
+            once: Once::Auto,
+            ties: None,
+            split: None,
+            split_ratio: "3:1:1".into(),
+            observation: Observation::default(),
+        }
     }
 }
 
@@ -78,7 +84,9 @@ impl DataOptions {
     pub fn shares(&self) -> Result<[f64; 3]> {
         let parts: Option<Vec<f64>> = self.split_ratio.split([':', ',']).map(|part| part.trim().parse().ok()).collect();
         match parts.as_deref() {
-            Some(&[train, valid, test]) if train > 0.0 && valid > 0.0 && test >= 0.0 && (train + valid + test).is_finite() => {
+            Some(&[train, valid, test])
+                if train > 0.0 && valid > 0.0 && test >= 0.0 && (train + valid + test).is_finite() =>
+            {
                 Ok([train, valid, test])
             }
             _ => Err(Error::Setting(format!(
@@ -125,7 +133,9 @@ impl Observation {
             if let Some(end) = end.filter(|&end| end < last) {
                 let [last, end] = [last, end].map(|time| events.clock.format(origin, time));
                 let (file, name) = (&events.source.file, &events.sequence_names[index]);
-                return Err(Error::Data(format!("{file}: sequence {name} has an event at {last}, after observation ended at {end}")));
+                return Err(Error::Data(format!(
+                    "{file}: sequence {name} has an event at {last}, after observation ended at {end}"
+                )));
             }
             Ok(Sequence { end, ..Sequence::new(times, nodes) })
         };
@@ -134,22 +144,22 @@ impl Observation {
 }
 
 /// The sequences of a file in a trained model's numbering, one for one. Events that the model cannot score, at
-/// unknown nodes or repeats under `once`, are left out and counted; a sequence may be left empty.
+/// unknown nodes or repeats under `once`, are left out, and their positions listed; a sequence may be left empty.
 pub fn sequences_for_model(
     events: &Events,
     nodes: &Nodes,
     once: bool,
     shuffle_seed: Option<u64>,
     observation: &Observation,
-) -> Result<(Vec<Sequence>, usize)> {
+) -> Result<(Vec<Sequence>, Vec<Vec<usize>>)> {
     let numbers = nodes.numbers_of(&events.node_names);
-    let (mut sequences, mut fired, mut unscored) = (observation.sequences(events)?, FxHashSet::default(), 0);
+    let (mut sequences, mut fired, mut unscored) = (observation.sequences(events)?, FxHashSet::default(), Vec::new());
     for (sequence, name) in sequences.iter_mut().zip(&events.sequence_names) {
         if let Some(seed) = shuffle_seed {
             ties::shuffle(sequence, name, &events.node_names, seed);
         }
         fired.clear();
-        unscored += sequence.retain(|node| numbers[node as usize].filter(|&node| !once || fired.insert(node)));
+        unscored.push(sequence.retain(|node| numbers[node as usize].filter(|&node| !once || fired.insert(node))));
         sequence.key = nodes.key_of(&sequence.nodes);
     }
     Ok((sequences, unscored))

@@ -47,6 +47,24 @@ impl Sparse {
         columns.binary_search(&column).map_or(0.0, |at| values[at])
     }
 
+    /// Adds `factor` times a row to `out`, which stands for the columns from `first` on.
+    pub fn add_row(&self, row: u32, factor: f64, first: usize, out: &mut [f64]) {
+        let (columns, values) = self.row(row);
+        let start = columns.partition_point(|&column| (column as usize) < first);
+        for (&column, value) in columns[start..].iter().zip(&values[start..]) {
+            let Some(slot) = out.get_mut(column as usize - first) else { break };
+            *slot += factor * value;
+        }
+    }
+
+    /// Each entry becomes the sum of its row up to it.
+    pub fn running_sums(mut self) -> Self {
+        for bounds in self.offsets.windows(2) {
+            (bounds[0] as usize + 1..bounds[1] as usize).for_each(|at| self.values[at] += self.values[at - 1]);
+        }
+        self
+    }
+
     pub fn row_sums(&self) -> Vec<f64> {
         (0..self.rows() as u32).map(|row| self.row(row).1.iter().sum()).collect()
     }

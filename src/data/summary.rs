@@ -41,9 +41,12 @@ impl Summary {
             let mut last_in = vec![usize::MAX; file.node_names.len()];
             for (sequence, range) in ranges().enumerate() {
                 summary.longest_sequence = summary.longest_sequence.max(range.len());
-                gaps.extend(file.times[range.clone()].windows(2).map(|pair| pair[1] - pair[0]).filter(|&gap| gap > 0.0));
+                gaps.extend(
+                    file.times[range.clone()].windows(2).map(|pair| pair[1] - pair[0]).filter(|&gap| gap > 0.0),
+                );
                 for &node in &file.nodes[range] {
-                    summary.repeats += usize::from(std::mem::replace(&mut last_in[node as usize], sequence) == sequence);
+                    summary.repeats +=
+                        usize::from(std::mem::replace(&mut last_in[node as usize], sequence) == sequence);
                 }
             }
             let sequences = ranges().map(|range| (&file.times[range.clone()], &file.nodes[range]));
@@ -65,6 +68,9 @@ impl Summary {
     /// How each file was read, and the counts.
     pub fn short_form(&self) -> String {
         let files: String = self.files.iter().map(|file| format!("{file}\n")).collect();
-        format!("{files}{} sequences, {} events, {} nodes; times in {}", self.sequences, self.events, self.nodes, self.unit)
+        format!(
+            "{files}{} sequences, {} events, {} nodes; times in {}",
+            self.sequences, self.events, self.nodes, self.unit
+        )
     }
 }

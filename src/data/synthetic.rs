@@ -1,7 +1,7 @@
 //! Hawkes processes with kernel exp(-t) and a known, banded influence matrix U V'.
 
 use super::Sparse;
-use crate::input::{Clock, Events, EventsBuilder, Source, Time};
+use crate::input::{Clock, Edge, Events, EventsBuilder, Source, Time};
 use crate::kernels::random::{Key, Purpose};
 use crate::{Error, Result};
 use std::cmp::Reverse;
@@ -37,13 +37,13 @@ pub struct Hawkes {
 }
 
 impl Hawkes {
-    pub fn nodes_of(name: &str) -> Option<usize> {
-        [("syn-10d", 10), ("syn-100d", 100)].iter().find(|set| set.0 == name).map(|set| set.1)
+    /// The size of the built-in set of this name. A file of that name is reached as `./syn-10d`.
+    pub fn nodes_of(name: &Path) -> Option<usize> {
+        [("syn-10d", 10), ("syn-100d", 100)].iter().find(|set| name.as_os_str() == set.0).map(|set| set.1)
     }
 
-    /// The built-in set of this name, unless a file has it.
     pub fn named(name: &Path) -> Option<Self> {
-        Self::new(Self::nodes_of(name.to_str().filter(|_| !name.exists())?)?, 0).ok()
+        Self::new(Self::nodes_of(name)?, 0).ok()
     }
 
     pub fn new(nodes: usize, seed: u64) -> Result<Self> {
@@ -78,13 +78,30 @@ impl Hawkes {
 
     /// The expected number of events at each target that an event at each source causes directly.
     pub fn truth(&self) -> Sparse {
-        let from = |source: usize| self.effects(source).map(move |(target, weight)| (source as u32, target as u32, weight));
+        let from =
+            |source: usize| self.effects(source).map(move |(target, weight)| (source as u32, target as u32, weight));
         Sparse::new(self.base.len(), (0..self.base.len()).flat_map(from).filter(|edge| edge.2 > 0.0).collect())
+    }
+
+    pub fn named_truth(&self) -> Vec<Edge> {
+        self.truth()
+            .entries()
+            .map(|(source, target, weight)| Edge { source: source.to_string(), target: target.to_string(), weight })
+            .collect()
     }
 
     /// Calls `emit(sequence, time, node)` for `events` events, in order. The last sequence may be cut short.
     pub fn simulate(&self, events: usize, mut emit: impl FnMut(usize, f64, usize) -> Result<()>) -> Result<()> {
-        let cumulative: Vec<f64> = self.base.iter().scan(0.0, |sum, rate| Some(*{ *sum += rate; sum })).collect();
+        let cumulative: Vec<f64> = self
+            .base
+            .iter()
+            .scan(0.0, |sum, rate| {
+                Some(*{
+                    *sum += rate;
+                    sum
+                })
+            })
+            .collect();
         let (total, mut draws) = (cumulative[cumulative.len() - 1], 0u64);
         let mut uniform = || {
             draws += 1;
@@ -138,15 +155,20 @@ impl Hawkes {
 /// U V' has the eigenvalues of V' U, which is tridiagonal. Bisection finds the least x that leaves every pivot of
 /// x I - V' U positive.
 fn spectral_radius(bands: &[Band]) -> f64 {
-    let overlap = |v: &Band, u: &Band| v.nodes.clone().zip(&v.targets).map(|(node, weight)| weight * u.source(node)).sum::<f64>();
+    let overlap =
+        |v: &Band, u: &Band| v.nodes.clone().zip(&v.targets).map(|(node, weight)| weight * u.source(node)).sum::<f64>();
     let entry = |at: usize| {
-        let coupling = at.checked_sub(1).map_or(0.0, |before| overlap(&bands[at], &bands[before]) * overlap(&bands[before], &bands[at]));
+        let coupling = at
+            .checked_sub(1)
+            .map_or(0.0, |before| overlap(&bands[at], &bands[before]) * overlap(&bands[before], &bands[at]));
         (overlap(&bands[at], &bands[at]), coupling)
     };
     let (entries, mut low, mut high): (Vec<_>, _, _) = ((0..bands.len()).map(entry).collect(), 0.0, 1.0);
     for _ in 0..60 {
         let x = (low + high) / 2.0;
-        let pivots = entries.iter().try_fold(1.0, |pivot, (own, coupling)| Some(x - own - coupling / pivot).filter(|&next| next > 0.0));
+        let pivots = entries
+            .iter()
+            .try_fold(1.0, |pivot, (own, coupling)| Some(x - own - coupling / pivot).filter(|&next| next > 0.0));
         (low, high) = if pivots.is_some() { (low, x) } else { (x, high) };
     }
     high

@@ -24,9 +24,15 @@ impl From<Sparse> for Edges {
 /// Visits the entries of a row whose columns are in `set`, in time that follows the smaller of the two.
 fn intersect<T: Copy>((columns, values): (&[u32], &[f64]), set: &FxHashMap<u32, T>, mut visit: impl FnMut(T, f64)) {
     if columns.len() <= 8 * set.len() {
-        columns.iter().zip(values).filter_map(|(column, &value)| Some((*set.get(column)?, value))).for_each(|(item, value)| visit(item, value));
+        columns
+            .iter()
+            .zip(values)
+            .filter_map(|(column, &value)| Some((*set.get(column)?, value)))
+            .for_each(|(item, value)| visit(item, value));
     } else {
-        set.iter().filter_map(|(column, &item)| Some((item, values[columns.binary_search(column).ok()?]))).for_each(|(item, value)| visit(item, value));
+        set.iter()
+            .filter_map(|(column, &item)| Some((item, values[columns.binary_search(column).ok()?])))
+            .for_each(|(item, value)| visit(item, value));
     }
 }
 
@@ -54,27 +60,38 @@ impl<'a> Field<'a> {
     pub fn at(edges: &'a Edges, scales: &Scales, once: bool, place: &Place) -> Self {
         let Sequence { times, nodes, .. } = place.sequence;
         let fired = once.then(|| nodes[..place.window_start].iter().map(|&node| (node, ())).collect());
-        let mut field = Self { edges, rates: scales.edge_rates(), sources: Vec::new(), places: FxHashMap::default(), fired };
+        let mut field =
+            Self { edges, rates: scales.edge_rates(), sources: Vec::new(), places: FxHashMap::default(), fired };
         for position in place.window_start..=place.position {
             field.advance(scales.ticks(times[position] - times[position.saturating_sub(1)]), nodes[position]);
         }
         field
     }
 
-    /// Calls `visit` with the field at each of `places`.
-    pub fn walk(edges: &'a Edges, scales: &Scales, once: bool, places: &[Place], mut visit: impl FnMut(usize, &Self)) {
-        let mut current: Option<Self> = None;
-        for (index, place) in places.iter().enumerate() {
-            let field = match &mut current {
-                Some(field) if place.follows(&places[index - 1]) => {
-                    let times = &place.sequence.times;
-                    field.advance(scales.ticks(times[place.position] - times[place.position - 1]), place.node());
-                    field
+    /// What `visit` makes of the field at each of `places`, given its index.
+    pub fn walk<T: Send>(
+        edges: &'a Edges,
+        scales: &Scales,
+        once: bool,
+        places: &[Place],
+        visit: impl Fn(usize, &Self) -> T + Sync,
+    ) -> Vec<T> {
+        let starts: Vec<usize> =
+            (0..places.len()).filter(|&at| at == 0 || !places[at].follows(&places[at - 1])).collect();
+        let run = |(run, &start): (usize, &usize)| {
+            let (mut field, visit) = (Self::at(edges, scales, once, &places[start]), &visit);
+            (start..starts.get(run + 1).copied().unwrap_or(places.len())).map(move |index| {
+                let Place { sequence, position, .. } = places[index];
+                if index > start {
+                    field.advance(
+                        scales.ticks(sequence.times[position] - sequence.times[position - 1]),
+                        sequence.nodes[position],
+                    );
                 }
-                other => other.insert(Self::at(edges, scales, once, place)),
-            };
-            visit(index, field);
-        }
+                visit(index, &field)
+            })
+        };
+        starts.par_iter().enumerate().flat_map_iter(run).collect()
     }
 
     /// `node` fires, `gap` ticks after the event before.
@@ -86,7 +103,9 @@ impl<'a> Field<'a> {
         }
         if let Some(fired) = &mut self.fired {
             fired.insert(node, ());
-            intersect(self.edges.incoming.row(node), &self.places, |place, weight| self.sources[place].to_live -= weight);
+            intersect(self.edges.incoming.row(node), &self.places, |place, weight| {
+                self.sources[place].to_live -= weight
+            });
         }
         if self.edges.totals[node as usize] == 0.0 {
             return;
@@ -104,7 +123,9 @@ impl<'a> Field<'a> {
 
     pub fn at_node(&self, node: u32) -> ByRate {
         let mut sum = [0.0; EDGE_RATES];
-        intersect(self.edges.incoming.row(node), &self.places, |place, weight| add(&mut sum, weight, &self.sources[place].strength));
+        intersect(self.edges.incoming.row(node), &self.places, |place, weight| {
+            add(&mut sum, weight, &self.sources[place].strength)
+        });
         sum
     }
 
@@ -125,13 +146,18 @@ fn add(sum: &mut ByRate, weight: f64, values: &ByRate) {
 }
 
 /// For each scored interval of a window: the field at its target, and over live nodes.
-pub fn window_fields(edges: &Edges, scales: &Scales, once: bool, sequence: &Sequence, window: &Window) -> Vec<[ByRate; 2]> {
-    let places: Vec<Place> = (window.first..window.end).map(|position| Place { sequence, position, window_start: window.start }).collect();
-    let mut fields = Vec::with_capacity(places.len());
+pub fn window_fields(
+    edges: &Edges,
+    scales: &Scales,
+    once: bool,
+    sequence: &Sequence,
+    window: &Window,
+) -> Vec<[ByRate; 2]> {
+    let places: Vec<Place> =
+        (window.first..window.end).map(|position| Place { sequence, position, window_start: window.start }).collect();
     Field::walk(edges, scales, once, &places, |index, field| {
-        fields.push([places[index].target().map_or([0.0; EDGE_RATES], |node| field.at_node(node)), field.over_live_nodes()]);
-    });
-    fields
+        [places[index].target().map_or([0.0; EDGE_RATES], |node| field.at_node(node)), field.over_live_nodes()]
+    })
 }
 
 /// Fills in `pool.fields` for the windows whose index `chosen` accepts.
@@ -143,9 +169,13 @@ pub fn attach(pool: &mut Pool, edges: &Edges, scales: &Scales, once: bool, chose
         work.extend(chosen(index).then_some((window, rows)));
     }
     work.into_par_iter().for_each(|(window, rows)| {
-        for (row, fields) in rows.iter_mut().zip(window_fields(edges, scales, once, &pool.sequences[window.sequence], window)) {
+        for (row, fields) in
+            rows.iter_mut().zip(window_fields(edges, scales, once, &pool.sequences[window.sequence], window))
+        {
             // Flushing what f32 cannot use keeps denormals from the kernels.
-            *row = std::array::from_fn(|at| Some(fields.as_flattened()[at] as f32).filter(|&value| value > 1e-25).unwrap_or(0.0));
+            *row = std::array::from_fn(|at| {
+                Some(fields.as_flattened()[at] as f32).filter(|&value| value > 1e-25).unwrap_or(0.0)
+            });
         }
     });
 }

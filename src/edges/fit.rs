@@ -34,8 +34,15 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    pub const DEFAULT: Self =
-        Self { lag_bits: 6, sample_pairs: 1 << 20, target_pairs: 1 << 22, in_degree: 512, later_windows: 4, least_chance: 1e-4, replay_mix: false };
+    pub const DEFAULT: Self = Self {
+        lag_bits: 6,
+        sample_pairs: 1 << 20,
+        target_pairs: 1 << 22,
+        in_degree: 512,
+        later_windows: 4,
+        least_chance: 1e-4,
+        replay_mix: false,
+    };
     pub const OFF: Self = Self {
         lag_bits: 14,
         sample_pairs: usize::MAX,
@@ -70,13 +77,24 @@ pub struct EdgeFit {
 impl EdgeFit {
     /// The fit that left out `fold`, or the fit to all windows.
     pub fn edges(&self, fold: Option<usize>) -> Edges {
-        let entries = self.weights.iter().map(|&(source, target, weights)| (target, source, f64::from(weights[fold.unwrap_or(FULL)])));
+        let entries = self
+            .weights
+            .iter()
+            .map(|&(source, target, weights)| (target, source, f64::from(weights[fold.unwrap_or(FULL)])));
         Sparse::new(self.base.len(), entries.filter(|entry| entry.2 > 0.0).collect()).transposed().into()
     }
 }
 
 /// `shrink` is chosen on held-out folds unless it is given.
-pub fn fit(pool: &Pool, stats: &Stats, once: bool, graph: Option<&Sparse>, only_graph: bool, shrink: Option<f32>, bounds: Bounds) -> EdgeFit {
+pub fn fit(
+    pool: &Pool,
+    stats: &Stats,
+    once: bool,
+    graph: Option<&Sparse>,
+    only_graph: bool,
+    shrink: Option<f32>,
+    bounds: Bounds,
+) -> EdgeFit {
     let survey = Survey::new(pool, stats, once, bounds.lag_bits);
     let incoming = graph.map(|graph| {
         let (mut incoming, mean) = (graph.transposed(), graph.values.iter().sum::<f64>() / graph.values.len() as f64);
@@ -88,7 +106,10 @@ pub fn fit(pool: &Pool, stats: &Stats, once: bool, graph: Option<&Sparse>, only_
     let sample = sample_targets(&survey, &prior, bounds);
     let mixes = learn_mix(&survey, sample.clone(), &prior);
     let mix = mixes[ROUNDS];
-    let kernels: Vec<Kernel> = if bounds.replay_mix { &mixes[..ROUNDS] } else { &mixes[ROUNDS..] }.iter().map(|mix| survey.kernel(mix)).collect();
+    let kernels: Vec<Kernel> = if bounds.replay_mix { &mixes[..ROUNDS] } else { &mixes[ROUNDS..] }
+        .iter()
+        .map(|mix| survey.kernel(mix))
+        .collect();
     let best = |candidates: Vec<Prior<'_>>| {
         let score = |prior: &Prior| held_out_likelihood(&sample, &kernels, prior, bounds);
         let scores: Vec<f64> = candidates.iter().map(score).collect();
@@ -99,7 +120,8 @@ pub fn fit(pool: &Pool, stats: &Stats, once: bool, graph: Option<&Sparse>, only_
         prior.shrink = best([0.3, 1.0, 3.0, 10.0].map(|shrink| Prior { shrink, ..prior }).into()).0;
     }
     if graph.is_some() {
-        prior.pseudo_count = best([0.0, 0.01, 0.03, 0.1, 0.3, 1.0].map(|pseudo_count| Prior { pseudo_count, ..prior }).into()).1;
+        prior.pseudo_count =
+            best([0.0, 0.01, 0.03, 0.1, 0.3, 1.0].map(|pseudo_count| Prior { pseudo_count, ..prior }).into()).1;
     }
 
     let solve_target = |target: u32| {
@@ -107,7 +129,8 @@ pub fn fit(pool: &Pool, stats: &Stats, once: bool, graph: Option<&Sparse>, only_
         solve(&mut problem, &kernels, &prior, bounds);
         (strongest_edges(&problem, &prior, bounds.in_degree), f64::from(problem.base[FULL]))
     };
-    let (weights, base): (Vec<_>, _) = (0..stats.nodes() as u32).into_par_iter().with_max_len(16).map(solve_target).unzip();
+    let (weights, base): (Vec<_>, _) =
+        (0..stats.nodes() as u32).into_par_iter().with_max_len(16).map(solve_target).unzip();
     EdgeFit { weights: weights.concat(), mix, base, shrink: prior.shrink, pseudo_count: prior.pseudo_count }
 }
 
@@ -115,7 +138,9 @@ fn sample_targets(survey: &Survey, prior: &Prior, bounds: Bounds) -> Vec<Problem
     let (mut targets, mut size): (Vec<u32>, usize) = ((0..survey.stats.nodes() as u32).collect(), 0);
     targets.retain(|&target| survey.occurrences(target).next().is_some());
     Key(0).purpose(Purpose::Sample).shuffle(&mut targets);
-    let problems = targets.into_iter().map(|target| Problem::new(survey, target, prior, bounds.sample_pairs / 8, bounds.later_windows));
+    let problems = targets
+        .into_iter()
+        .map(|target| Problem::new(survey, target, prior, bounds.sample_pairs / 8, bounds.later_windows));
     let has_room = |problem: &Problem| {
         size += problem.size();
         size - problem.size() < bounds.sample_pairs
@@ -148,7 +173,8 @@ fn learn_mix(survey: &Survey, mut sample: Vec<Problem>, prior: &Prior) -> Vec<By
         };
         let parts: Vec<(ByRate, ByRate)> = sample.par_chunks_mut(part).map(run_part).collect();
         let mix: ByRate = std::array::from_fn(|rate| {
-            let (count, exposure) = parts.iter().fold((0.0, 0.0), |sums, part| (sums.0 + part.0[rate], sums.1 + part.1[rate]));
+            let (count, exposure) =
+                parts.iter().fold((0.0, 0.0), |sums, part| (sums.0 + part.0[rate], sums.1 + part.1[rate]));
             count * rates[rate] * mixes[round][rate] / (exposure.max(0.0) + 1e-9) + 1e-12
         });
         mixes.push(mix.map(|share| share / mix.iter().sum::<f64>()));
@@ -185,11 +211,23 @@ fn strongest_edges(problem: &Problem, prior: &Prior, most: usize) -> Vec<(u32, u
     let least: [f32; FOLDS + 1] = std::array::from_fn(|lane| {
         let counts = (0..problem.sources.len()).map(|edge| problem.expected_count(edge, lane, prior));
         let mut counts: Vec<f32> = counts.filter(|&count| count >= LEAST_COUNT).collect();
-        if counts.len() > most { *counts.select_nth_unstable_by(most - 1, |a, b| b.total_cmp(a)).1 } else { LEAST_COUNT }
+        if counts.len() > most {
+            *counts.select_nth_unstable_by(most - 1, |a, b| b.total_cmp(a)).1
+        } else {
+            LEAST_COUNT
+        }
     });
     let edge = |(edge, &source): (usize, &u32)| {
-        let kept = |lane: usize| if problem.expected_count(edge, lane, prior) >= least[lane] { problem.weights[edge][lane] } else { 0.0 };
+        let kept = |lane: usize| {
+            if problem.expected_count(edge, lane, prior) >= least[lane] { problem.weights[edge][lane] } else { 0.0 }
+        };
         (source, problem.target, std::array::from_fn(kept))
     };
-    problem.sources.iter().enumerate().map(edge).filter(|edge: &(_, _, [f32; FOLDS + 1])| edge.2 != [0.0; FOLDS + 1]).collect()
+    problem
+        .sources
+        .iter()
+        .enumerate()
+        .map(edge)
+        .filter(|edge: &(_, _, [f32; FOLDS + 1])| edge.2 != [0.0; FOLDS + 1])
+        .collect()
 }

@@ -22,6 +22,7 @@ pub fn decays(rates: &ByRate, ticks: f64) -> ByRate {
 
 pub fn dot(a: &ByRate, b: &ByRate) -> f64 {
     // Four separate sums, so that the compiler may use vectors.
-    let sums: [f64; 4] = std::array::from_fn(|lane| (0..EDGE_RATES / 4).map(|at| a[4 * at + lane] * b[4 * at + lane]).sum());
+    let sums: [f64; 4] =
+        std::array::from_fn(|lane| (0..EDGE_RATES / 4).map(|at| a[4 * at + lane] * b[4 * at + lane]).sum());
     sums.iter().sum()
 }

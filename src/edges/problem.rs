@@ -67,7 +67,9 @@ impl Problem {
         let all_pairs: usize = scored.clone().map(|(_, window, _, position)| position - window.start).sum();
         let kept = (max_pairs as f64 / all_pairs as f64).min(1.0);
         let (mut events, mut pairs, mut lags) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, window, sequence, position) in scored.filter(|found| Key(found.0 as u32).with(found.3).uniform() < kept) {
+        for (index, window, sequence, position) in
+            scored.filter(|found| Key(found.0 as u32).with(found.3).uniform() < kept)
+        {
             for earlier in window.start..position {
                 let source = sequence.nodes[earlier];
                 if prior.only_graph && !edges.contains_key(&source) {
@@ -78,18 +80,26 @@ impl Problem {
                     sources.len() as u32 - 1
                 });
                 pairs.push(Pair { edge, density: 0.0 });
-                lags.push(survey.lags.bin(survey.stats.scales.ticks(sequence.times[position] - sequence.times[earlier])));
+                lags.push(
+                    survey.lags.bin(survey.stats.scales.ticks(sequence.times[position] - sequence.times[earlier])),
+                );
             }
             events.push(((index % FOLDS) as u8, pairs.len() as u32));
         }
 
         let mut lost = Vec::new();
-        for (first, own, sequence, position) in survey.occurrences(target).filter(|found| survey.once && found.3 < found.1.end) {
+        for (first, own, sequence, position) in
+            survey.occurrences(target).filter(|found| survey.once && found.3 < found.1.end)
+        {
             let later = if survey.is_last_window_with(first, position) { later_windows } else { 0 };
             let windows = survey.pool.windows[first..].iter().zip(first..).take(later.saturating_add(1));
             for (window, index) in windows.take_while(|(window, _)| window.sequence == own.sequence) {
                 for source in window.start..window.end {
-                    let lose = |&edge| Lost { edge, fold: (index % FOLDS) as u8, lags: survey.lag_range(window, source, position) };
+                    let lose = |&edge| Lost {
+                        edge,
+                        fold: (index % FOLDS) as u8,
+                        lags: survey.lag_range(window, source, position),
+                    };
                     lost.extend(edges.get(&sequence.nodes[source]).map(lose));
                 }
             }
@@ -97,11 +107,27 @@ impl Problem {
 
         let (count, stats) = (sources.len(), survey.stats);
         given.resize(count, 0.0);
-        let live_time = leaving_out(survey.live_time[target as usize].map(|time| (kept * time) as f32)).map(|time| time + stats.scales.mean_gap as f32);
+        let live_time = leaving_out(survey.live_time[target as usize].map(|time| (kept * time) as f32))
+            .map(|time| time + stats.scales.mean_gap as f32);
         let base = live_time.map(|time| (0.3 * kept * stats.frequency[target as usize]) as f32 / time);
         let (weights, credit, active) = (vec![[0.01; 8]; count], vec![[0.0; 8]; count], (0..count as u32).collect());
         let (kept, exposure) = (kept as f32, Vec::new());
-        Self { target, sources, events, pairs, lags, lost, kept, given, exposure, live_time, active, credit, weights, base }
+        Self {
+            target,
+            sources,
+            events,
+            pairs,
+            lags,
+            lost,
+            kept,
+            given,
+            exposure,
+            live_time,
+            active,
+            credit,
+            weights,
+            base,
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -115,7 +141,8 @@ impl Problem {
             by_fold[*edge as usize][usize::from(*fold)] -= kernel.tail[*from as usize] - kernel.tail[*to as usize];
         }
         self.exposure.clear();
-        self.exposure.extend(by_fold.into_iter().map(|folds| leaving_out(folds.map(|exposure| self.kept * exposure.max(0.0)))));
+        self.exposure
+            .extend(by_fold.into_iter().map(|folds| leaving_out(folds.map(|exposure| self.kept * exposure.max(0.0)))));
     }
 
     /// Keeps what `keep` returns of each event's pairs.
@@ -174,7 +201,10 @@ impl Problem {
         });
         let mut used: Vec<bool> = self.given.iter().map(|&weight| weight > 0.0).collect();
         self.pairs.iter().for_each(|pair| used[pair.edge as usize] = true);
-        self.active.iter().filter(|&&edge| !used[edge as usize]).for_each(|&edge| self.weights[edge as usize] = [0.0; 8]);
+        self.active
+            .iter()
+            .filter(|&&edge| !used[edge as usize])
+            .for_each(|&edge| self.weights[edge as usize] = [0.0; 8]);
         self.active.retain(|&edge| used[edge as usize]);
     }
 
@@ -198,10 +228,13 @@ impl Problem {
         }
         self.base = from_fn(|lane| (from_base[lane] + 0.5) / self.live_time[lane]);
         for edge in self.active.iter().map(|&edge| edge as usize) {
-            let (credit, exposure, weights) = (std::mem::take(&mut self.credit[edge]), &self.exposure[edge], &mut self.weights[edge]);
+            let (credit, exposure, weights) =
+                (std::mem::take(&mut self.credit[edge]), &self.exposure[edge], &mut self.weights[edge]);
             let pseudo_count = prior.pseudo_count * self.given[edge];
             // The floor keeps dying edges out of the denormals.
-            *weights = from_fn(|lane| ((weights[lane] * credit[lane] + pseudo_count) / (exposure[lane] + prior.shrink)).max(1e-12));
+            *weights = from_fn(|lane| {
+                ((weights[lane] * credit[lane] + pseudo_count) / (exposure[lane] + prior.shrink)).max(1e-12)
+            });
         }
     }
 
@@ -214,7 +247,10 @@ impl Problem {
         for (&source, weights) in self.sources.iter().zip(&self.weights) {
             let folds = &survey.exposure[source as usize];
             let exposure: [f32; EDGE_RATES] = from_fn(|rate| folds.iter().map(|fold| fold[rate]).sum());
-            by_rate.iter_mut().zip(exposure).for_each(|(sum, exposure)| *sum += f64::from(self.kept * weights[FULL] * exposure));
+            by_rate
+                .iter_mut()
+                .zip(exposure)
+                .for_each(|(sum, exposure)| *sum += f64::from(self.kept * weights[FULL] * exposure));
         }
         for Lost { edge, lags: (from, to), .. } in &self.lost {
             let weight = f64::from(self.kept * self.weights[*edge as usize][FULL]);
@@ -225,8 +261,11 @@ impl Problem {
 
     /// The log-likelihood of these events, each under the lane of `fitted` that left its fold out.
     pub fn held_out_likelihood(&self, fitted: &Self) -> f64 {
-        let left_out = |rate: &Lanes, exposure: &Lanes| (0..FOLDS).map(|fold| f64::from(rate[fold] * (exposure[FULL] - exposure[fold]))).sum::<f64>();
-        let integral: f64 = fitted.weights.iter().zip(&self.exposure).map(|(weights, exposure)| left_out(weights, exposure)).sum();
+        let left_out = |rate: &Lanes, exposure: &Lanes| {
+            (0..FOLDS).map(|fold| f64::from(rate[fold] * (exposure[FULL] - exposure[fold]))).sum::<f64>()
+        };
+        let integral: f64 =
+            fitted.weights.iter().zip(&self.exposure).map(|(weights, exposure)| left_out(weights, exposure)).sum();
         let mut start = 0;
         let events = self.events.iter().map(|&(fold, end)| {
             let pairs = &self.pairs[std::mem::replace(&mut start, end as usize)..end as usize];

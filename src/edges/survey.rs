@@ -59,7 +59,8 @@ impl<'a> Survey<'a> {
         let all = || {
             pool.windows.iter().zip(0..).flat_map(|(window, index)| {
                 let nodes = &pool.sequences[window.sequence].nodes;
-                (window.start..nodes.len().min(window.end + 1)).map(move |position| (nodes[position] as usize, (index, position as u32)))
+                (window.start..nodes.len().min(window.end + 1))
+                    .map(move |position| (nodes[position] as usize, (index, position as u32)))
             })
         };
         let mut offsets = vec![0; stats.nodes() + 1];
@@ -79,10 +80,12 @@ impl<'a> Survey<'a> {
 
     /// Each occurrence's window index, window, sequence and position.
     pub fn occurrences(&self, node: u32) -> impl Iterator<Item = (usize, &'a Window, &'a Sequence, usize)> + Clone {
-        self.occurrences[self.offsets[node as usize]..self.offsets[node as usize + 1]].iter().map(|&(index, position)| {
-            let window = &self.pool.windows[index as usize];
-            (index as usize, window, &self.pool.sequences[window.sequence], position as usize)
-        })
+        self.occurrences[self.offsets[node as usize]..self.offsets[node as usize + 1]].iter().map(
+            |&(index, position)| {
+                let window = &self.pool.windows[index as usize];
+                (index as usize, window, &self.pool.sequences[window.sequence], position as usize)
+            },
+        )
     }
 
     /// The lags of the event at `source` when the window's scored time from `since` begins and ends, as bins.
@@ -95,7 +98,12 @@ impl<'a> Survey<'a> {
     /// Whether the event at `position` is in this window and not in the next.
     pub fn is_last_window_with(&self, index: usize, position: usize) -> bool {
         let window = &self.pool.windows[index];
-        position < window.end && self.pool.windows.get(index + 1).is_none_or(|next| next.sequence != window.sequence || next.start > position)
+        position < window.end
+            && self
+                .pool
+                .windows
+                .get(index + 1)
+                .is_none_or(|next| next.sequence != window.sequence || next.start > position)
     }
 
     fn exposure_of(&self, node: u32) -> [[f32; EDGE_RATES]; FOLDS] {
@@ -125,7 +133,9 @@ impl<'a> Survey<'a> {
         }
         let of_node = |node: u32| {
             let mut live = total;
-            for (index, window, _, position) in self.occurrences(node).filter(|found| self.once && found.3 < found.1.end) {
+            for (index, window, _, position) in
+                self.occurrences(node).filter(|found| self.once && found.3 < found.1.end)
+            {
                 live[index % FOLDS] -= time_from(window, position);
                 if self.is_last_window_with(index, position) {
                     (0..FOLDS).for_each(|fold| live[fold] -= later[index][fold]);
@@ -141,6 +151,10 @@ impl<'a> Survey<'a> {
         let weighted: ByRate = std::array::from_fn(|rate| mix[rate] * rates[rate]);
         let table = |weights| self.lags.decays.iter().map(|decays| dot(decays, weights).max(1e-24) as f32).collect();
         let exposure = |folds: &[[f32; EDGE_RATES]; FOLDS]| folds.map(|fold| dot(&fold.map(f64::from), mix) as f32);
-        Kernel { density: table(&weighted), tail: table(mix), exposure: self.exposure.par_iter().with_min_len(1024).map(exposure).collect() }
+        Kernel {
+            density: table(&weighted),
+            tail: table(mix),
+            exposure: self.exposure.par_iter().with_min_len(1024).map(exposure).collect(),
+        }
     }
 }

@@ -31,7 +31,8 @@ impl Adapter {
             name: info.name,
             backend: info.backend.to_string(),
             hardware_gpu: info.device_type != DeviceType::Cpu,
-            max_elements: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31) as usize / 16 * 4,
+            max_elements: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31) as usize / 16
+                * 4,
             // The LSTM keeps the four gates of four windows in workgroup memory.
             max_width: (limits.max_compute_workgroup_storage_size as usize / 64).min(MAX_WIDTH),
         }

@@ -5,7 +5,7 @@ use super::plan::Dispatch;
 use super::shader::{Interface, Variant};
 use crate::kernels::{Argument, Counters, Stack, View};
 use crate::{Error, Result};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
@@ -39,7 +39,9 @@ pub struct Engine {
     pub stack: Stack<Buffer>,
     pub counters: Counters,
     pipelines: FxHashMap<Variant, Pipeline>,
-    commands: Vec<Command>,
+    commands: VecDeque<Command>,
+    /// The stack slots that `commands` use.
+    busy: FxHashSet<usize>,
     args: (Vec<u32>, Buffer),
     staging: (Vec<u32>, Buffer),
     /// Stand in for absent matrices: one buffer cannot be bound both read-only and writable.
@@ -87,7 +89,8 @@ impl Engine {
             stack: Stack::default(),
             counters: Counters::default(),
             pipelines: FxHashMap::default(),
-            commands: Vec::new(),
+            commands: VecDeque::new(),
+            busy: FxHashSet::default(),
             in_flight: VecDeque::new(),
             device,
             queue,
@@ -116,6 +119,15 @@ impl Engine {
         self.device.destroy();
     }
 
+    /// wgpu does not report a card's memory, so this tries.
+    pub fn can_allocate(&self, words: usize) -> bool {
+        let scope = self.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
+        let piece = self.max_words.min(1 << 26);
+        let held: Vec<Buffer> = (0..words.div_ceil(piece)).map(|_| storage(&self.device, piece.min(words))).collect();
+        held.iter().for_each(Buffer::destroy);
+        pollster::block_on(scope.pop()).is_none()
+    }
+
     pub fn alloc<E: Copy>(&mut self, rows: usize, cols: usize) -> View<E> {
         let (words, limit) = (rows * cols, self.max_words);
         if words > limit {
@@ -136,8 +148,18 @@ impl Engine {
             if self.staging.0.len() + count > STAGING_WORDS {
                 self.flush();
             }
-            let (from, into) = (self.staging.0.len(), self.stack.get(into.buffer).clone());
-            self.commands.push(Command::Upload { from, into, at, words: count });
+            let upload = Command::Upload {
+                from: self.staging.0.len(),
+                into: self.stack.get(into.buffer).clone(),
+                at,
+                words: count,
+            };
+            // Uploads go first where they can, so that the step's dispatches stay in one pass.
+            if self.busy.insert(into.buffer) {
+                self.commands.push_front(upload)
+            } else {
+                self.commands.push_back(upload)
+            }
             self.staging.0.extend(words.by_ref().take(count));
             at += count;
         }
@@ -148,7 +170,8 @@ impl Engine {
         assert!(interface.words <= ARGS_WORDS);
         let source = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(variant.source().into()) };
         // SAFETY: the shaders are ours, their loops end, and the tests run them with every check on.
-        let module = unsafe { self.device.create_shader_module_trusted(source, wgpu::ShaderRuntimeChecks::all(self.checked)) };
+        let module =
+            unsafe { self.device.create_shader_module_trusted(source, wgpu::ShaderRuntimeChecks::all(self.checked)) };
         let entry = |binding, ty| wgpu::BindGroupLayoutEntry {
             binding,
             visibility: wgpu::ShaderStages::COMPUTE,
@@ -156,17 +179,24 @@ impl Engine {
             count: None,
         };
         let mut entries = vec![entry(0, wgpu::BufferBindingType::Uniform)];
-        entries.extend(interface.bindings.iter().map(|binding| {
-            entry(binding.index, wgpu::BufferBindingType::Storage { read_only: !binding.writable })
-        }));
-        let layout = self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+        entries.extend(
+            interface
+                .bindings
+                .iter()
+                .map(|binding| entry(binding.index, wgpu::BufferBindingType::Storage { read_only: !binding.writable })),
+        );
+        let layout =
+            self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
         let layouts = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
         let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label,
             layout: Some(&self.device.create_pipeline_layout(&layouts)),
             module: &module,
             entry_point: Some(variant.entry),
-            compilation_options: wgpu::PipelineCompilationOptions { constants: &[], zero_initialize_workgroup_memory: false },
+            compilation_options: wgpu::PipelineCompilationOptions {
+                constants: &[],
+                zero_initialize_workgroup_memory: false,
+            },
             cache: None,
         });
         Pipeline { pipeline, layout, interface, bind_groups: FxHashMap::default() }
@@ -186,8 +216,10 @@ impl Engine {
         if !self.pipelines.contains_key(&dispatch.variant) {
             self.pipelines.insert(dispatch.variant.clone(), self.compile(&dispatch.variant));
         }
-        let Pipeline { pipeline, layout, interface, bind_groups } = self.pipelines.get_mut(&dispatch.variant).expect("compiled");
-        let find = |name: &str| dispatch.arguments.iter().chain(arguments).find(|found| found.0 == name).map(|found| found.1);
+        let Pipeline { pipeline, layout, interface, bind_groups } =
+            self.pipelines.get_mut(&dispatch.variant).expect("compiled");
+        let find =
+            |name: &str| dispatch.arguments.iter().chain(arguments).find(|found| found.0 == name).map(|found| found.1);
 
         let args = self.args.0.len();
         self.args.0.resize(args + ARGS_WORDS, 0);
@@ -205,12 +237,18 @@ impl Engine {
 
         let slots = interface.bindings.iter().map(|binding| match find(&binding.name) {
             Some(Argument::Matrix(Some(view))) => {
-                assert!((view.offset | view.stride).is_multiple_of(binding.alignment), "{} is misaligned", binding.name);
+                assert!(
+                    (view.offset | view.stride).is_multiple_of(binding.alignment),
+                    "{} is misaligned",
+                    binding.name
+                );
                 Some(view.buffer)
             }
             _ => None,
         });
-        let bind_group = bind_groups.entry(slots.collect()).or_insert_with_key(|slots| {
+        let slots: Vec<Option<usize>> = slots.collect();
+        self.busy.extend(slots.iter().flatten());
+        let bind_group = bind_groups.entry(slots).or_insert_with_key(|slots| {
             let size = wgpu::BufferSize::new(4 * ARGS_WORDS as u64);
             let resource = wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &self.args.1, offset: 0, size });
             let mut entries = vec![wgpu::BindGroupEntry { binding: 0, resource }];
@@ -225,7 +263,7 @@ impl Engine {
             self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
         });
         let (pipeline, bind_group, groups) = (pipeline.clone(), bind_group.clone(), dispatch.groups.map(|n| n as u32));
-        self.commands.push(Command::Dispatch { pipeline, bind_group, args, groups });
+        self.commands.push_back(Command::Dispatch { pipeline, bind_group, args, groups });
         self.counters.dispatches += 1;
     }
 
@@ -238,15 +276,23 @@ impl Engine {
             }
         }
         let (mut encoder, mut pass) = (self.device.create_command_encoder(&Default::default()), None);
+        self.busy.clear();
         for command in self.commands.drain(..) {
             match command {
                 Command::Upload { from, into, at, words } => {
                     pass = None;
-                    encoder.copy_buffer_to_buffer(&self.staging.1, 4 * from as u64, &into, 4 * at as u64, 4 * words as u64);
+                    encoder.copy_buffer_to_buffer(
+                        &self.staging.1,
+                        4 * from as u64,
+                        &into,
+                        4 * at as u64,
+                        4 * words as u64,
+                    );
                 }
                 Command::Dispatch { pipeline, bind_group, args, groups: [x, y, z] } => {
                     let pass = pass.get_or_insert_with(|| {
-                        let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes: timestamps.clone() };
+                        let descriptor =
+                            wgpu::ComputePassDescriptor { label: None, timestamp_writes: timestamps.clone() };
                         encoder.begin_compute_pass(&descriptor).forget_lifetime()
                     });
                     pass.set_pipeline(&pipeline);
@@ -286,7 +332,14 @@ impl Engine {
     }
 
     /// Submits `encoder`, and gives `take` the words from `from` and whether a loop was cut short.
-    fn fetch(&mut self, mut encoder: wgpu::CommandEncoder, from: &Buffer, at: usize, words: usize, take: impl FnOnce(&[u32], bool)) {
+    fn fetch(
+        &mut self,
+        mut encoder: wgpu::CommandEncoder,
+        from: &Buffer,
+        at: usize,
+        words: usize,
+        take: impl FnOnce(&[u32], bool),
+    ) {
         let bytes = 4 * words as u64;
         if self.read_back.size() < bytes + 8 {
             self.read_back = buffer(&self.device, words + words / 8 + 2, Usage::MAP_READ | Usage::COPY_DST);
@@ -312,7 +365,9 @@ impl Engine {
             let (encoder, buffer) = (engine.encode(None), engine.stack.get(from.buffer).clone());
             engine.fetch(encoder, &buffer, from.offset, from.extent(), |words, cut_short| {
                 for row in 0..from.rows {
-                    found.0.extend(words[row * from.stride..][..from.cols].iter().map(|&bits| f64::from(f32::from_bits(bits))));
+                    found.0.extend(
+                        words[row * from.stride..][..from.cols].iter().map(|&bits| f64::from(f32::from_bits(bits))),
+                    );
                 }
                 found.1 = cut_short;
             });
@@ -336,10 +391,18 @@ impl Engine {
                 seconds = start.elapsed().as_secs_f64();
                 return;
             }
-            let query_set = &engine.device.create_query_set(&wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 });
+            let query_set = &engine.device.create_query_set(&wgpu::QuerySetDescriptor {
+                label: None,
+                ty: wgpu::QueryType::Timestamp,
+                count: 2,
+            });
             let ticks = buffer(&engine.device, 4, Usage::QUERY_RESOLVE | Usage::COPY_SRC);
             let (beginning_of_pass_write_index, end_of_pass_write_index) = (Some(0), Some(1));
-            let mut encoder = engine.encode(Some(wgpu::ComputePassTimestampWrites { query_set, beginning_of_pass_write_index, end_of_pass_write_index }));
+            let mut encoder = engine.encode(Some(wgpu::ComputePassTimestampWrites {
+                query_set,
+                beginning_of_pass_write_index,
+                end_of_pass_write_index,
+            }));
             encoder.resolve_query_set(query_set, 0..2, &ticks, 0);
             let period = f64::from(engine.queue.get_timestamp_period());
             engine.fetch(encoder, &ticks, 0, 4, |words, _| {

@@ -61,13 +61,14 @@ impl Gpu {
         let mut engine = Engine::new(adapter, options.checked, info.max_elements)?;
 
         let out: Mat = engine.alloc(1, 1);
-        let probe = Dispatch::new(Variant::new("probe", "probe"), [1, 1, 1]).set("out", out).set("iterations", 70_000u32);
+        let probe =
+            Dispatch::new(Variant::new("probe", "probe"), [1, 1, 1]).set("out", out).set("iterations", 70_000u32);
         engine.record(&probe, &[]);
         let short_loops = engine.read(out)?.1;
         engine.clear_fault();
-        engine.stack.top = 0;
 
-        let tuning = Tuning::load(options.cache.clone(), &format!("{} {} {}", info.name, info.backend, adapter.driver()));
+        let tuning =
+            Tuning::load(options.cache.clone(), &format!("{} {} {}", info.name, info.backend, adapter.driver()));
         Ok(Self { info, options, engine, tuning, short_loops, unsubmitted_work: 0, timings: None })
     }
 
@@ -83,11 +84,17 @@ impl Gpu {
     }
 
     fn record(&mut self, op: &Op, tile_side: usize) {
-        let (mark, short_loops) = (self.mark(), self.short_loops);
-        let dispatches = Planner { scratch: &mut |rows, cols| self.alloc(rows, cols), tile_side, short_loops }.plan(op);
+        let short_loops = self.short_loops;
+        let mut scratch = |rows, cols| {
+            // Slot 0 is kept for this: no op needs two.
+            let top = std::mem::take(&mut self.engine.stack.top);
+            let matrix = self.alloc(rows, cols);
+            self.release(top);
+            matrix
+        };
+        let dispatches = Planner { scratch: &mut scratch, tile_side, short_loops }.plan(op);
         let arguments = op.arguments();
         dispatches.iter().for_each(|dispatch| self.engine.record(dispatch, &arguments));
-        self.release(mark);
     }
 
     fn tile_side(&mut self, op: &Op) -> usize {
@@ -98,7 +105,9 @@ impl Gpu {
             // A product that overwrites can be repeated; one that adds is tried on another output.
             let mark = self.mark();
             let trial = match *op {
-                Op::Matmul(op) if op.add => Matmul { out: self.alloc(op.out.rows, op.out.cols), add: false, ..op }.into(),
+                Op::Matmul(op) if op.add => {
+                    Matmul { out: self.alloc(op.out.rows, op.out.cols), add: false, ..op }.into()
+                }
                 other => other,
             };
             self.engine.flush();
@@ -169,6 +178,10 @@ impl Device for Gpu {
         self.unsubmitted_work = 0;
         self.engine.flush();
         self.engine.health()
+    }
+
+    fn has_room(&mut self, bytes: usize) -> bool {
+        if self.info.hardware_gpu { self.engine.can_allocate(bytes / 4) } else { crate::kernels::host_has_room(bytes) }
     }
 
     fn mark(&self) -> usize {

@@ -35,7 +35,7 @@ impl Dispatch {
 }
 
 pub struct Planner<'a> {
-    /// Allocates a matrix that lasts for this op.
+    /// Gives the one matrix that an op may use for its own ends.
     pub scratch: &'a mut dyn FnMut(usize, usize) -> Mat,
     pub tile_side: usize,
     /// The driver ends all loops after 65,535 iterations.
@@ -56,12 +56,16 @@ impl Planner<'_> {
             Op::Scatter(op) => {
                 let partial = (self.scratch)(op.chunks.rows - 1, op.out.cols);
                 [("sum_chunks", partial.rows), ("add_chunks", op.rows.rows)]
-                    .map(|(entry, rows)| Dispatch::each_quad("scatter", entry, rows * partial.cols).set("partial", partial))
+                    .map(|(entry, rows)| {
+                        Dispatch::each_quad("scatter", entry, rows * partial.cols).set("partial", partial)
+                    })
                     .into()
             }
             Op::SumRows(op) => self.sum_rows(op.source, false),
             Op::SquareSum(op) => self.sum_rows(op.source.reshape(1), true),
-            Op::Matmul(op) => vec![self.matmul(op.out.rows, op.out.cols, op.a.cols, op.a.cols, [false, op.transpose_b])],
+            Op::Matmul(op) => {
+                vec![self.matmul(op.out.rows, op.out.cols, op.a.cols, op.a.cols, [false, op.transpose_b])]
+            }
             Op::WeightGradient(op) => {
                 assert!(op.d_bias.is_none_or(|bias| bias.buffer == op.d_weight.buffer));
                 // The layers depend on the shape alone, so that the choice of tile cannot change a sum.
@@ -69,15 +73,24 @@ impl Planner<'_> {
                 let slice = depth.div_ceil(((1 << 22) / op.d_weight.size()).clamp(1, 64)).max(128).next_multiple_of(32);
                 let layer_rows = height + height.div_ceil(width);
                 let partial = (self.scratch)(depth.div_ceil(slice) * layer_rows, width);
-                let product = self.matmul(height, width, depth, slice, [true, false]).set("a", op.d_out).set("b", op.input);
+                let product =
+                    self.matmul(height, width, depth, slice, [true, false]).set("a", op.d_out).set("b", op.input);
                 let finish = Variant { entry: "finish", ..product.variant.clone() };
-                let finish = Dispatch::flat(finish, (layer_rows * width).div_ceil(QUAD * THREADS)).set("height", height);
+                let finish =
+                    Dispatch::flat(finish, (layer_rows * width).div_ceil(QUAD * THREADS)).set("height", height);
                 [product, finish].map(|dispatch| dispatch.set("out", partial).set("layer_rows", layer_rows)).into()
             }
             Op::Lstm(op) => self.recurrence("lstm", true, op.spans, op.steps, op.weight, op.cell.cols),
             Op::LstmBackward(op) => self.recurrence("lstm", false, op.spans, op.steps, op.weight, op.cell.cols),
             Op::Propagate(op) => self.recurrence("propagate", true, op.spans, op.steps, op.weight, op.state.cols),
-            Op::PropagateBackward(op) => self.recurrence("propagate", false, op.spans, op.steps, op.weight, op.state.cols),
+            Op::PropagateBackward(op) => {
+                self.recurrence("propagate", false, op.spans, op.steps, op.weight, op.state.cols)
+            }
+            Op::Nhp(op) => self.recurrence("nhp", true, op.spans, op.steps, op.weight, op.weight.cols),
+            Op::NhpBackward(op) => self.recurrence("nhp", false, op.spans, op.steps, op.weight, op.weight.cols),
+            Op::NhpHidden(op) => vec![Dispatch::each_quad("nhp_hidden", "nhp_hidden", op.state.size() / 4)],
+            Op::Hazard(op) => vec![Dispatch::each_quad("hazard", "hazard", op.out.size())],
+            Op::Softmax(op) => vec![Dispatch::flat(Variant::new("softmax", "softmax"), op.logits.rows.div_ceil(4))],
             Op::Excite(op) => vec![excite("forward", op.spans, op.steps, op.state.cols)],
             Op::ExciteBackward(op) => {
                 let terms = (self.scratch)(op.scores.rows, 2 * op.scores.cols);
@@ -123,11 +136,20 @@ impl Planner<'_> {
         ]
     }
 
-    fn recurrence(&mut self, file: &'static str, forward: bool, spans: Ids, steps: usize, weight: Mat, width: usize) -> Vec<Dispatch> {
+    fn recurrence(
+        &mut self,
+        file: &'static str,
+        forward: bool,
+        spans: Ids,
+        steps: usize,
+        weight: Mat,
+        width: usize,
+    ) -> Vec<Dispatch> {
         let (mut dispatches, mut matrix) = (Vec::new(), weight);
         if forward {
             matrix = (self.scratch)(weight.cols, weight.rows);
-            dispatches.push(Dispatch::each_quad("transpose", "flip", weight.size()).set("source", weight).set("out", matrix));
+            dispatches
+                .push(Dispatch::each_quad("transpose", "flip", weight.size()).set("source", weight).set("out", matrix));
         }
         let variant = Variant::new(file, if forward { "forward" } else { "backward" }).with("WIDTH", width);
         let variant = variant.with("INPUTS", matrix.rows).with("OUTPUTS", matrix.cols);

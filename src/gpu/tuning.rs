@@ -18,7 +18,8 @@ pub fn shape_class(op: &Op) -> Option<String> {
         Op::WeightGradient(op) => ("gradient", op.input.rows, op.d_weight),
         _ => return None,
     };
-    (events >= 2048 && weight.rows.min(weight.cols) > 64).then(|| format!("{kind} 2^{} {} {}", events.ilog2(), weight.rows, weight.cols))
+    (events >= 2048 && weight.rows.min(weight.cols) > 64)
+        .then(|| format!("{kind} 2^{} {} {}", events.ilog2(), weight.rows, weight.cols))
 }
 
 impl Tuning {

@@ -56,6 +56,13 @@ impl Timing {
     }
 }
 
+pub(crate) fn host_has_room(bytes: usize) -> bool {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    total == 0 || bytes as u64 <= total
+}
+
 /// Totals since the device was opened.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counters {
@@ -77,6 +84,8 @@ pub trait Device: Send {
     fn execute(&mut self, op: Op);
     /// Starts the work recorded so far, and waits only if the device has fallen far behind.
     fn submit(&mut self) -> Result<()>;
+    /// Whether this much more memory can be had.
+    fn has_room(&mut self, bytes: usize) -> bool;
     fn mark(&self) -> usize;
     fn release(&mut self, mark: usize);
     fn counters(&self) -> Counters;
@@ -113,7 +122,18 @@ impl dyn Device + '_ {
     /// `input * weight' + bias`, in a new matrix.
     pub fn linear(&mut self, input: Mat, weight: Mat, bias: Option<Mat>) -> Mat {
         let out = self.alloc(input.rows, weight.rows);
+        self.linear_into(input, weight, bias, out);
+        out
+    }
+
+    pub fn linear_into(&mut self, input: Mat, weight: Mat, bias: Option<Mat>, out: Mat) {
         self.run(Matmul { a: input, b: weight, transpose_b: true, bias, add: false, out });
+    }
+
+    /// Some rows of `table`, in a new matrix.
+    pub fn gather(&mut self, table: Mat, rows: Ids) -> Mat {
+        let out = self.alloc(rows.rows, table.cols);
+        self.run(Gather::copy(table, Some(rows), out));
         out
     }
 

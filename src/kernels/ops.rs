@@ -24,10 +24,10 @@ macro_rules! arguments {
 }
 
 arguments! {
-    Mat: value => Self::Matrix(Some(value.erase()));
-    Ids: value => Self::Matrix(Some(value.erase()));
-    Option<Mat>: value => Self::Matrix(value.map(View::erase));
-    Option<Ids>: value => Self::Matrix(value.map(View::erase));
+    Mat: value => Self::Matrix(Some(value.cast()));
+    Ids: value => Self::Matrix(Some(value.cast()));
+    Option<Mat>: value => Self::Matrix(value.map(View::cast));
+    Option<Ids>: value => Self::Matrix(value.map(View::cast));
     usize: value => Self::Word(value as u32);
     u32: value => Self::Word(value);
     bool: value => Self::Word(value.into());
@@ -85,6 +85,9 @@ pub enum Function {
     /// `out += factor * (a - out)`
     Blend,
 }
+
+/// `Hazard`'s exponent, and that of `Nhp`'s delta, stop here.
+pub const HAZARD_EXPONENT: f64 = 20.0;
 
 pub const ADAM_BETAS: (f64, f64) = (0.9, 0.999);
 
@@ -369,6 +372,79 @@ ops! {
         weights: Mat,
         out: Mat,
     }
+
+    /// The continuous-time LSTM of the nhp baseline. After event i, `h(tau) = o tanh(goal + (cell - goal) e^(-delta tau))`.
+    Nhp = "nhp" {
+        spans: Ids,
+        steps: usize,
+        /// 7d x d
+        weight: Mat,
+        rate: Mat,
+        gaps: Mat,
+        /// N x 7d, activated in place: input, forget, candidate, the goal's input and forget, delta, o.
+        /// `delta = rate * exp(gate)`.
+        gates: Mat,
+        /// N x 4d: cell, goal, delta, o.
+        state: Mat,
+        /// N x d: h just before each event.
+        previous: Mat,
+    }
+
+    NhpBackward = "nhp_backward" {
+        spans: Ids,
+        steps: usize,
+        weight: Mat,
+        gaps: Mat,
+        /// Becomes the gradient of the gates before activation.
+        gates: Mat,
+        state: Mat,
+        /// Used up. For delta, this is the gradient of its logarithm.
+        d_state: Mat,
+    }
+
+    /// `hidden[i, p] = h(tau[i, p])`. With `d_state`, runs backward instead, taking `hidden` as the gradient.
+    NhpHidden = "nhp_hidden" {
+        /// n x 4d, one row for each interval.
+        state: Mat,
+        tau: Mat,
+        hidden: Mat,
+        d_state: Option<Mat>,
+    }
+
+    /// One chunk of a streaming softmax over `logits[i, k] + relu(strength[i]) * sigmoid(affinity[i, k])`.
+    /// `logits` receives those sums or, with `targets`, the gradient of `weight * (log_total - the target's)`.
+    Softmax = "softmax" {
+        /// n x at least `count`; the rest of a row becomes 0.
+        logits: Mat,
+        count: usize,
+        /// 1 x count
+        column_weights: Option<Mat>,
+        dead: Option<Ids>,
+        affinity: Option<Mat>,
+        strength: Mat,
+        /// Joins the chunks before to `log_total`.
+        add: bool,
+        /// n x 1. With `targets`, the target's logit is taken away.
+        log_total: Mat,
+        /// n columns; `NONE` gives no loss.
+        targets: Option<Ids>,
+        weight: f64,
+        d_strength: Option<Mat>,
+    }
+
+    /// The likelihood of a gap under the intensity `exp(level + growth^2 * gap)`, with gradients of `weight * nll`.
+    Hazard = "hazard" {
+        /// n x 1
+        level: Mat,
+        /// 1 x 1
+        growth: Mat,
+        gaps: Mat,
+        /// `NONE` leaves only the integral.
+        targets: Ids,
+        weight: f64,
+        /// n x 4: the gradients of `level`, of nothing, and of `growth`; and the nll.
+        out: Mat,
+    }
 }
 
 impl Map {
@@ -403,6 +479,8 @@ impl Op {
             Self::WeightGradient(op) => op.d_out.size() * op.input.cols,
             Self::Lstm(Lstm { weight, spans, steps, gates: rows, .. })
             | Self::LstmBackward(LstmBackward { weight, spans, steps, gates: rows, .. })
+            | Self::Nhp(Nhp { weight, spans, steps, gates: rows, .. })
+            | Self::NhpBackward(NhpBackward { weight, spans, steps, gates: rows, .. })
             | Self::Propagate(Propagate { weight, spans, steps, state: rows, .. })
             | Self::PropagateBackward(PropagateBackward { weight, spans, steps, state: rows, .. }) => {
                 weight.size() * rows.rows.min(spans.rows * steps)

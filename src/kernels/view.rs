@@ -64,7 +64,12 @@ impl<E: Copy> View<E> {
         Self { buffer: other.buffer, ..self }
     }
 
-    pub fn erase(self) -> View<()> {
+    /// Everything from the first element to the last, as one row.
+    pub fn flat(self) -> Self {
+        Self { rows: 1, cols: self.extent(), stride: self.extent(), ..self }
+    }
+
+    pub fn cast<Other>(self) -> View<Other> {
         let Self { buffer, offset, rows, cols, stride, .. } = self;
         View { buffer, offset, rows, cols, stride, element: PhantomData }
     }

@@ -1,0 +1,92 @@
+//! Models in which the next node does not depend on when it fires: `lambda_k(tau) = hazard(tau) * share_k`.
+
+use super::{Encoded, Intensity, Times};
+use crate::Result;
+use crate::batch::{Batch, Place, Rule};
+use crate::kernels::Device;
+use std::ops::Range;
+
+pub trait Factors {
+    fn log_hazard(&self, interval: usize, tau: f64) -> f64;
+    fn cumulative_hazard(&self, interval: usize, tau: f64) -> f64;
+    fn chunks(&self) -> Vec<Range<usize>>;
+    /// n x nodes. The shares of live nodes sum to 1.
+    fn shares(&self, device: &mut dyn Device, nodes: Range<usize>) -> Result<Vec<f64>>;
+    fn log_share_of_targets(&self, device: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>>;
+
+    /// n x R, for models with an edge term.
+    fn gains(&self) -> Option<Vec<f64>> {
+        None
+    }
+}
+
+/// Runs of nodes for models that work them out on the host.
+pub fn host_chunks(nodes: usize) -> Vec<Range<usize>> {
+    (0..nodes).step_by(4096).map(|first| first..nodes.min(first + 4096)).collect()
+}
+
+struct FactoredIntensity<'a> {
+    factors: &'a dyn Factors,
+    hazards: Vec<f64>,
+    points: usize,
+}
+
+impl<T: Factors> Encoded for T {
+    fn gains(&self, _: &mut dyn Device) -> Result<Option<Vec<f64>>> {
+        Ok(Factors::gains(self))
+    }
+
+    fn intensity(&self, _: &mut dyn Device, times: &Times) -> Box<dyn Intensity + '_> {
+        let hazards = (0..times.intervals)
+            .flat_map(|interval| times.row(interval).iter().map(move |&tau| self.log_hazard(interval, tau).exp()));
+        Box::new(FactoredIntensity { factors: self, hazards: hazards.collect(), points: times.points })
+    }
+
+    fn log_at_targets(&self, device: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>> {
+        let shares = self.log_share_of_targets(device, batch)?;
+        Ok(shares
+            .iter()
+            .zip(&batch.blurred)
+            .enumerate()
+            .map(|(interval, (share, &gap))| share + self.log_hazard(interval, gap))
+            .collect())
+    }
+
+    fn integrals(&self, _: &mut dyn Device, batch: &Batch, _: &Rule) -> Result<Vec<f64>> {
+        Ok(batch.blurred.iter().enumerate().map(|(interval, &gap)| self.cumulative_hazard(interval, gap)).collect())
+    }
+}
+
+impl Intensity for FactoredIntensity<'_> {
+    fn totals(&self, _: &mut dyn Device, _: &[Place]) -> Result<Vec<f64>> {
+        Ok(self.hazards.clone())
+    }
+
+    fn chunks(&self) -> Vec<Range<usize>> {
+        self.factors.chunks()
+    }
+
+    fn weighted(&self, device: &mut dyn Device, weights: &[f64], nodes: Range<usize>) -> Result<Vec<f64>> {
+        let mut shares = self.factors.shares(device, nodes.clone())?;
+        for ((shares, hazards), weights) in
+            shares.chunks_mut(nodes.len()).zip(self.hazards.chunks(self.points)).zip(weights.chunks(self.points))
+        {
+            let scale: f64 = hazards.iter().zip(weights).map(|(hazard, weight)| hazard * weight).sum();
+            shares.iter_mut().for_each(|share| *share *= scale);
+        }
+        Ok(shares)
+    }
+}
+
+/// For each place, the sum of `weight` over the nodes that have fired, if they cannot fire again.
+pub fn dead_weight(places: &[Place], once: bool, weight: impl Fn(u32) -> f64) -> Vec<f64> {
+    let mut sums: Vec<f64> = Vec::with_capacity(places.len());
+    for (index, place) in places.iter().enumerate() {
+        sums.push(match sums.last() {
+            _ if !once => 0.0,
+            Some(before) if place.follows(&places[index - 1]) => before + weight(place.node()),
+            _ => place.fired().iter().map(|&node| weight(node)).sum(),
+        });
+    }
+    sums
+}

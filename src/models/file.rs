@@ -1,0 +1,91 @@
+//! `model.safetensors`. `docs/runs.md` lists its tensors.
+
+use super::source_embeddings::RANK;
+use super::{Header, Kind, Model, Spec, network};
+use crate::Result;
+use crate::archive::{Reader, Writer};
+use crate::data::{Nodes, Scales, Sparse, Stats};
+use crate::kernels::{MAX_WIDTH, NEIGHBOURS, NONE, QUAD};
+use std::path::Path;
+
+const KIND: &str = "model";
+
+impl Model {
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let (spec, network) = (&self.spec, network(&self.spec));
+        let parameters: Vec<_> =
+            network.table().parameters.iter().map(|parameter| (parameter, self.values.get(parameter))).collect();
+        let mut file = Writer::new(KIND, &(&spec.header, &spec.stats.scales));
+        parameters.iter().for_each(|(parameter, values)| file.tensor(parameter.name, parameter.shape(), values));
+        file.json("node_names", &spec.nodes.names);
+        file.tensor("neighbours", vec![spec.nodes.count(), NEIGHBOURS], &spec.stats.neighbours);
+        file.list("frequency", &spec.stats.frequency);
+        file.list("fixed", &spec.fixed);
+        file.list("starts", &self.starts);
+        let edges = spec.edges.as_ref().map(|edges| &edges.outgoing);
+        for (name, matrix) in [("edges", edges), ("counts", spec.counts.as_ref()), ("effect", self.effect.as_ref())] {
+            if let Some(matrix) = matrix {
+                file.list(&format!("{name}.offsets"), &matrix.offsets);
+                file.list(&format!("{name}.columns"), &matrix.columns);
+                file.list(&format!("{name}.values"), &matrix.values);
+            }
+        }
+        file.save(path)
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        let file = Reader::open(path, KIND)?;
+        let ((header, scales), nodes): ((Header, Scales), _) =
+            (file.header()?, Nodes { names: file.json("node_names")? });
+        let sparse = |name: &str| {
+            let part = |part: &str| format!("{name}.{part}");
+            if !file.has(&part("values")) {
+                return Ok(None);
+            }
+            let matrix = Sparse {
+                offsets: file.list(&part("offsets"))?,
+                columns: file.list(&part("columns"))?,
+                values: file.list(&part("values"))?,
+            };
+            if matrix.is_valid(nodes.count()) {
+                Ok(Some(matrix))
+            } else {
+                Err(file.damaged(format!("its {name} do not fit its nodes")))
+            }
+        };
+        let (edges, counts, effect) = (sparse("edges")?.map(Into::into), sparse("counts")?, sparse("effect")?);
+        let stats = Stats { scales, frequency: file.list("frequency")?, neighbours: file.list("neighbours")? };
+        let (spec, starts) =
+            (Spec { header, nodes, stats, edges, counts, fixed: file.list("fixed")? }, file.list("starts")?);
+        if !is_consistent(&spec) || starts.len() != spec.nodes.count() {
+            return Err(file.damaged("its parts do not fit each other"));
+        }
+        let table = network(&spec).table().clone();
+        let mut values = table.zeros();
+        for parameter in &table.parameters {
+            let found: Vec<f32> = file.list(parameter.name)?;
+            if found.len() != parameter.place.size() || !found.iter().all(|value| value.is_finite()) {
+                return Err(file.damaged(format!("its {} has the wrong size or is not finite", parameter.name)));
+            }
+            values.set(parameter, &found);
+        }
+        Ok(Self { spec, values, effect, starts })
+    }
+}
+
+fn is_consistent(Spec { header, nodes, stats, edges, counts, fixed }: &Spec) -> bool {
+    let (count, Header { kind, dim, windowing, .. }) = (nodes.count(), header);
+    let fixed_width = match kind {
+        Kind::Mhp => 1,
+        Kind::Markov => 2,
+        Kind::Gbtpp => 2 * RANK,
+        _ => 0,
+    };
+    count > 0
+        && (!kind.is_neural() || (8..=MAX_WIDTH).contains(dim) && dim.is_multiple_of(QUAD))
+        && windowing.context < windowing.length
+        && [stats.frequency.len(), stats.neighbours.len(), fixed.len()]
+            == [count, count * NEIGHBOURS, count * fixed_width]
+        && stats.neighbours.iter().all(|&node| node == NONE || (node as usize) < count)
+        && (edges.is_some(), counts.is_some()) == (kind.has_edges(), *kind == Kind::Markov)
+}

@@ -1,0 +1,505 @@
+//! GRPP and its variants, forward and backward. `docs/model.md` has the equations.
+
+use super::embedding::{Dropout, Embedding, EventList};
+use super::readout::{self, SoftplusIntensity, Times};
+use super::regulariser::Regulariser;
+use super::{Encoded, Init, Intensity, Kind, Network, Spec, Step, Store, Table};
+use crate::Result;
+use crate::batch::Batch;
+use crate::kernels::random::Purpose;
+use crate::kernels::*;
+
+/// A linear layer's place in the dense buffer.
+#[derive(Clone, Copy)]
+struct Linear {
+    weight: Mat,
+    bias: Mat,
+}
+
+impl Linear {
+    fn forward(self, device: &mut dyn Device, dense: Mat, input: Mat, out: Mat) {
+        device.linear_into(input, self.weight.within(dense), Some(self.bias.within(dense)), out);
+    }
+
+    fn backward(
+        self,
+        device: &mut dyn Device,
+        (dense, gradient): (Mat, Mat),
+        input: Mat,
+        d_out: Mat,
+        d_input: Mat,
+        add: bool,
+    ) {
+        device.run(WeightGradient {
+            d_out,
+            input,
+            d_weight: self.weight.within(gradient),
+            d_bias: Some(self.bias.within(gradient)),
+        });
+        device.run(Matmul {
+            a: d_out,
+            b: self.weight.within(dense),
+            transpose_b: false,
+            bias: None,
+            add,
+            out: d_input,
+        });
+    }
+}
+
+pub struct Grpp<'a> {
+    spec: &'a Spec,
+    table: Table,
+    width: usize,
+    rates: Vec<f64>,
+    embedding: Embedding,
+    drive: Linear,
+    /// `[w_local, w_self]`
+    update: Option<Mat>,
+    /// Every projection of h, stacked: edge, base, own, query, gate_i, key, gate_j. Those with a bias come first.
+    projection: Linear,
+    edge_columns: usize,
+    head_columns: usize,
+    v_score: Option<Mat>,
+    ffn: Linear,
+    regulariser: Option<Regulariser>,
+}
+
+/// What the encoder reads. `events` has only the rows to compute; the other lists have every row of the tape.
+#[derive(Clone, Copy)]
+pub struct Inputs {
+    pub spans: Ids,
+    pub steps: usize,
+    events: EventList,
+    pub sources: Option<Ids>,
+    pub gaps: Mat,
+    /// The touched rows of the node table.
+    pub rows: Mat,
+    rate: Mat,
+}
+
+/// One row for each event: what the backward pass and later events need.
+#[derive(Clone, Copy)]
+pub struct Tape {
+    input: Mat,
+    gates: Mat,
+    cell: Mat,
+    /// d_i
+    pub encoded: Mat,
+    previous: Mat,
+    /// d_i after dropout, for the rows just computed.
+    driving: Mat,
+    /// h_i
+    pub state: Mat,
+    mixed: Mat,
+    attention: Mat,
+    projected: Mat,
+    excitation: Mat,
+    scores: Option<Mat>,
+}
+
+impl Tape {
+    /// What the events that follow a row read of it, and its intensity.
+    pub fn history(&self) -> [Mat; 5] {
+        [self.cell, self.encoded, self.state, self.projected, self.excitation]
+    }
+}
+
+/// The latent vector on its way through the feed-forward layer, one row for each point.
+struct Head {
+    tau: Mat,
+    z: Mat,
+    before_silu: Mat,
+    latent: Mat,
+    gain: Option<Mat>,
+}
+
+impl<'a> Grpp<'a> {
+    pub fn new(spec: &'a Spec) -> Self {
+        let (kind, d) = (spec.header.kind, spec.header.dim);
+        let uniform = || Init::Uniform((d as f64).sqrt().recip());
+        let mut table =
+            Table::new(d, &["node"], readout::initial_biases(spec, if kind == Kind::Grpp { 0.5 } else { 1.0 }));
+        let embedding = Embedding::new(&mut table, d, 4, kind != Kind::GrppPaper, 0);
+        let mut square = |weight, bias| Linear {
+            weight: table.add(weight, d, d, uniform()),
+            bias: table.add(bias, 1, d, uniform()),
+        };
+        let (drive, ffn) = (square("w_drive", "b_drive"), square("w_ffn", "b_ffn"));
+        let update = spec.needs().neighbours.then(|| {
+            let both = table.block(d, 2 * d);
+            table.name("w_local", both.cols(0..d), uniform());
+            table.name("w_self", both.cols(d..2 * d), uniform());
+            both
+        });
+
+        let (edge_columns, has_own, attends) =
+            (if kind == Kind::Grpp { EDGE_RATES } else { 0 }, kind != Kind::GrppPaper, kind != Kind::GrppWoat);
+        let mut parts = vec![("w_base", Some("b_base"))];
+        parts.extend(has_own.then_some(("w_own", Some("b_own"))));
+        let head_columns = parts.len() * d;
+        if attends {
+            parts.extend([
+                ("w_query", Some("b_query")),
+                ("w_gate_i", Some("b_gate")),
+                ("w_key", None),
+                ("w_gate_j", None),
+            ]);
+        }
+        let biased = parts.iter().filter(|part| part.1.is_some()).count();
+        let projection = Linear {
+            weight: table.block(edge_columns + parts.len() * d, d),
+            bias: table.block(1, edge_columns + biased * d),
+        };
+        if edge_columns > 0 {
+            let gains = spec.header.mix.map(|share| (0.001 + share / 2.0).ln());
+            table.name("w_edge", projection.weight.rows(0..EDGE_RATES), Init::Given(vec![0.0]));
+            table.name("b_edge", projection.bias.cols(0..EDGE_RATES), Init::Given(gains.into()));
+        }
+        for ((weight, bias), start) in parts.into_iter().zip((edge_columns..).step_by(d)) {
+            table.name(weight, projection.weight.rows(start..start + d), uniform());
+            bias.map(|bias| table.name(bias, projection.bias.cols(start..start + d), uniform()));
+        }
+        let v_score = attends.then(|| table.add("v_score", 1, d, uniform()));
+        let regulariser = spec.needs().regulariser.then(|| Regulariser::new(&mut table, d));
+        let rates = spec.stats.scales.rates(d);
+        Self {
+            spec,
+            table,
+            width: d,
+            rates,
+            embedding,
+            drive,
+            update,
+            projection,
+            edge_columns,
+            head_columns,
+            v_score,
+            ffn,
+            regulariser,
+        }
+    }
+
+    pub fn tape(&self, device: &mut dyn Device, rows: usize) -> Tape {
+        let d = self.width;
+        let [input, gates, cell, encoded, previous, state, mixed, attention, projected, excitation] =
+            [d, 4 * d, d, d, d, d, 2 * d, 2 * NEIGHBOURS, self.projection.weight.rows, d]
+                .map(|cols| device.alloc(rows, cols));
+        Tape {
+            input,
+            gates,
+            cell,
+            encoded,
+            previous,
+            driving: encoded,
+            state,
+            mixed,
+            attention,
+            projected,
+            excitation,
+            scores: None,
+        }
+    }
+
+    /// `gaps` lies on the device already; of the batch, only its spans, sources and lists of events are read.
+    pub fn inputs(&self, device: &mut dyn Device, batch: &Batch, rows: Mat, gaps: Mat, dropout: f64) -> Inputs {
+        let dropout = Dropout::upload(device, batch, dropout);
+        Inputs {
+            spans: device.upload_ids(&batch.spans, 3),
+            steps: batch.steps,
+            events: EventList::upload(device, &self.spec.stats.scales, &batch.nodes, &batch.gaps_before, dropout),
+            sources: self.update.map(|_| device.upload_ids(&batch.sources, 1 + NEIGHBOURS)),
+            rate: device.upload(&self.rates, self.width),
+            gaps,
+            rows,
+        }
+    }
+
+    fn pairs(&self, projected: Mat) -> Mat {
+        projected.cols(self.edge_columns + self.head_columns..projected.cols)
+    }
+
+    fn heads(&self, projected: Mat) -> (Option<Mat>, Mat) {
+        let (edge, heads) = (self.edge_columns, self.head_columns);
+        ((edge > 0).then(|| projected.cols(0..edge)), projected.cols(edge..edge + heads))
+    }
+
+    /// Computes the rows of the tape that `new` picks out, which must be those of `inputs.spans`.
+    pub fn advance(
+        &self,
+        device: &mut dyn Device,
+        dense: Mat,
+        inputs: &Inputs,
+        tape: &mut Tape,
+        new: impl Fn(Mat) -> Mat,
+    ) {
+        let Inputs { spans, steps, events, gaps, rows, rate, .. } = *inputs;
+        let Tape { gates, cell, previous, state, mixed, attention, .. } = *tape;
+        self.embedding.forward(device, dense, rows, events, new(tape.input), new(gates));
+        device.run(Lstm {
+            spans,
+            steps,
+            weight: self.embedding.w_recurrent.within(dense),
+            gates,
+            cell,
+            out: tape.encoded,
+            previous,
+        });
+        tape.driving = events.dropout.apply(device, Purpose::DropEncoded, new(tape.encoded));
+        self.drive.forward(device, dense, tape.driving, new(state));
+        if let (Some(weight), Some(sources)) = (self.update, inputs.sources) {
+            device.run(Propagate {
+                spans,
+                steps,
+                weight: weight.within(dense),
+                table: rows.cols(0..self.width),
+                sources,
+                state,
+                mixed,
+                attention,
+            });
+        } else {
+            device.run(Map::new(Function::Tanh, &[], new(state)));
+        }
+        self.projection.forward(device, dense, new(state), new(tape.projected));
+        if let Some(v_score) = self.v_score {
+            let (pairs, v_score, strict) = (self.pairs(tape.projected), v_score.within(dense), self.is_strict());
+            device.run(Map::new(Function::PairExp, &[], new(pairs)));
+            device.run(Excite {
+                spans,
+                steps,
+                pairs,
+                state,
+                v_score,
+                rate,
+                gaps,
+                strict,
+                scores: tape.scores,
+                out: tape.excitation,
+            });
+        }
+    }
+
+    fn is_strict(&self) -> bool {
+        self.spec.header.kind == Kind::GrppPaper
+    }
+
+    /// Encodes a whole batch, without dropout.
+    pub fn forward(&'a self, device: &mut dyn Device, weights: &'a Store, batch: &Batch) -> Moment<'a> {
+        let (rows, gaps) = (weights.gather(device, &batch.rows.nodes).0, device.upload(&batch.gaps_before, 1));
+        let (inputs, mut tape) = (self.inputs(device, batch, rows, gaps, 0.0), self.tape(device, batch.nodes.len()));
+        self.advance(device, weights.dense, &inputs, &mut tape, |all| all);
+        Moment { model: self, weights, inputs, tape, events: device.upload_ids(&batch.events, 1) }
+    }
+
+    /// z at `tau` into the intervals that `events` open, and their gains.
+    fn decayed(
+        &self,
+        device: &mut dyn Device,
+        inputs: &Inputs,
+        tape: &Tape,
+        events: Ids,
+        tau: Mat,
+    ) -> (Mat, Option<Mat>) {
+        let ((edge, heads), Dropout { keys, chance }) = (self.heads(tape.projected), inputs.events.dropout);
+        let (z, gain) =
+            (device.alloc(tau.rows, tau.cols * self.width), edge.map(|edge| device.alloc(tau.rows, edge.cols)));
+        let excitation = self.v_score.map(|_| tape.excitation);
+        device.run(Latent { events, keys, dropout: chance, heads, edge, excitation, rate: inputs.rate, tau, z, gain });
+        (z, gain)
+    }
+
+    fn head(&self, device: &mut dyn Device, dense: Mat, inputs: &Inputs, tape: &Tape, events: Ids, tau: Mat) -> Head {
+        let (z, gain) = self.decayed(device, inputs, tape, events, tau);
+        let (z, [before_silu, latent]) = (z.reshape(self.width), [0, 1].map(|_| device.alloc(tau.size(), self.width)));
+        self.ffn.forward(device, dense, z, before_silu);
+        device.run(Map::new(Function::SiluResidual, &[z, before_silu], latent));
+        Head { tau, z, before_silu, latent, gain }
+    }
+
+    /// From the gradients of `head.latent` and `head.gain` to those of the parameters.
+    fn backward(
+        &self,
+        device: &mut dyn Device,
+        step: &Step,
+        inputs: &Inputs,
+        tape: &Tape,
+        head: &Head,
+        (d_latent, d_gain): (Mat, Option<Mat>),
+    ) {
+        let Some((gradient, d_rows)) = step.gradients else { return };
+        let (Inputs { spans, steps, events, gaps, rate, .. }, d) = (*inputs, self.width);
+        let (dense, count, state) = (step.dense, tape.state.rows, tape.state);
+
+        // From here on, gradients take the place of values that are no longer needed.
+        let (d_z, d_before_silu) = (d_latent.reshape(d), head.latent);
+        device.run(Map::new(Function::SiluBackward, &[d_z, head.before_silu], d_before_silu));
+        self.ffn.backward(device, (dense, gradient), head.z, d_before_silu, d_z, true);
+
+        let (d_projected, d_state, d_excitation) =
+            (device.alloc(count, tape.projected.cols), device.alloc(count, d), tape.excitation);
+        let (intervals, (edge, heads)) = (device.upload_ids(&step.batch.intervals, 1), self.heads(tape.projected));
+        device.run(LatentBackward {
+            intervals,
+            keys: events.dropout.keys,
+            dropout: events.dropout.chance,
+            heads,
+            edge,
+            rate,
+            tau: head.tau,
+            d_z: d_latent,
+            d_gain,
+            d_heads: d_projected.cols(0..self.edge_columns + self.head_columns),
+            d_excitation: self.v_score.map(|_| d_excitation),
+        });
+        if let (Some(place), Some(scores)) = (self.v_score, tape.scores) {
+            let (pairs, d_pairs, d_v_score) =
+                (self.pairs(tape.projected), self.pairs(d_projected), device.alloc(count, d));
+            let (v_score, strict, d_out) = (place.within(dense), self.is_strict(), d_excitation);
+            device.run(ExciteBackward {
+                spans,
+                steps,
+                pairs,
+                state,
+                v_score,
+                rate,
+                gaps,
+                strict,
+                scores,
+                d_out,
+                d_pairs,
+                d_state,
+                d_v_score,
+            });
+            device.run(SumRows { source: d_v_score, weights: None, add: false, out: place.within(gradient) });
+        }
+        self.projection.backward(device, (dense, gradient), state, d_projected, d_state, self.v_score.is_some());
+
+        if let (Some(place), Some(sources)) = (self.update, inputs.sources) {
+            let (table, d_table, d_mixed) = (step.rows.cols(0..d), d_rows.cols(0..d), device.alloc(count, 3 * d));
+            let (weight, attention) = (place.within(dense), tape.attention);
+            device.run(PropagateBackward { spans, steps, weight, table, sources, state, attention, d_state, d_mixed });
+            device.run(WeightGradient {
+                d_out: d_state,
+                input: tape.mixed,
+                d_weight: place.within(gradient),
+                d_bias: None,
+            });
+            step.sampling.to_neighbours.run(device, d_mixed.cols(0..2 * d), Some(attention.reshape(2)), d_table);
+            step.sampling.to_own_states.run(device, d_mixed.cols(2 * d..3 * d), None, d_table);
+        } else {
+            device.run(Map::new(Function::TanhBackward, &[state], d_state));
+        }
+        let d_driving = d_excitation;
+        self.drive.backward(device, (dense, gradient), tape.driving, d_state, d_driving, false);
+        let (d_out, weight) =
+            (events.dropout.apply(device, Purpose::DropEncoded, d_driving), self.embedding.w_recurrent.within(dense));
+        device.run(LstmBackward { spans, steps, weight, gates: tape.gates, cell: tape.cell, d_out });
+        self.embedding.backward(device, step, events, tape.input, tape.previous, tape.gates);
+    }
+
+    /// The matrix A of the regulariser, from each of `sources` to each of `targets`, if the variant has one.
+    pub fn adjacency(
+        &self,
+        device: &mut dyn Device,
+        weights: &Store,
+        sources: &[u32],
+        targets: &[u32],
+    ) -> Option<Result<Vec<f64>>> {
+        let regulariser = self.regulariser.as_ref()?;
+        Some(device.scoped(|device| {
+            let [from, table] = [sources, targets].map(|nodes| weights.gather(device, nodes).0.cols(0..self.width));
+            let (latent, bias) = regulariser.projected(device, weights.dense, from, table.rows);
+            let (weights, out) = (device.upload(&[1.0], 1).repeat(from.rows), device.alloc(from.rows, table.rows));
+            device.run(Mixture { latent, table, bias, weights, out });
+            device.read(out)
+        }))
+    }
+}
+
+impl Network for Grpp<'_> {
+    fn table(&self) -> &Table {
+        &self.table
+    }
+
+    fn loss(&self, device: &mut dyn Device, step: &Step) {
+        let Step { batch, sampling, .. } = step;
+        let gaps = device.upload(&batch.gaps_before, 1);
+        let (inputs, mut tape) =
+            (self.inputs(device, batch, step.rows, gaps, sampling.dropout), self.tape(device, gaps.rows));
+        tape.scores = step.gradients.and(self.v_score).map(|_| device.alloc(gaps.rows, 1 + batch.steps));
+        self.advance(device, step.dense, &inputs, &mut tape, |all| all);
+        let (events, tau) = (
+            device.upload_ids(&batch.events, 1),
+            device.upload(&sampling.tau, sampling.tau.len() / batch.events.len()),
+        );
+        let head = self.head(device, step.dense, &inputs, &tape, events, tau);
+        let gradients = readout::loss(device, self.spec, step, head.latent.reshape(tau.cols * self.width), head.gain);
+        self.backward(device, step, &inputs, &tape, &head, gradients);
+        if let Some(regulariser) = &self.regulariser {
+            regulariser.run(device, step);
+        }
+    }
+
+    fn encode<'a>(
+        &'a self,
+        device: &mut dyn Device,
+        weights: &'a Store,
+        batch: &'a Batch,
+    ) -> Result<Box<dyn Encoded + 'a>> {
+        Ok(Box::new(self.forward(device, weights, batch)))
+    }
+}
+
+/// The model just after some events of a tape.
+#[derive(Clone, Copy)]
+pub struct Moment<'a> {
+    pub model: &'a Grpp<'a>,
+    pub weights: &'a Store,
+    pub inputs: Inputs,
+    pub tape: Tape,
+    pub events: Ids,
+}
+
+impl Moment<'_> {
+    /// n x P d: `mu + c * exp(-rate * tau)`.
+    pub fn z(&self, device: &mut dyn Device, times: &Times) -> (Mat, Option<Mat>) {
+        let tau = times.upload(device);
+        self.model.decayed(device, &self.inputs, &self.tape, self.events, tau)
+    }
+
+    /// n x P d
+    pub fn latent(&self, device: &mut dyn Device, times: &Times) -> Mat {
+        let tau = times.upload(device);
+        let head = self.model.head(device, self.weights.dense, &self.inputs, &self.tape, self.events, tau);
+        head.latent.reshape(times.points * self.model.width)
+    }
+
+    /// n x d: h.
+    pub fn states(&self, device: &mut dyn Device) -> Result<Vec<f64>> {
+        device.scoped(|device| {
+            let states = device.gather(self.tape.state, self.events);
+            device.read(states)
+        })
+    }
+}
+
+impl Encoded for Moment<'_> {
+    fn gains(&self, device: &mut dyn Device) -> Result<Option<Vec<f64>>> {
+        device.scoped(|device| {
+            self.z(device, &Times::shared(vec![0.0], self.events.rows)).1.map(|gain| device.read(gain)).transpose()
+        })
+    }
+
+    fn intensity(&self, device: &mut dyn Device, times: &Times) -> Box<dyn Intensity + '_> {
+        let latent = self.latent(device, times);
+        SoftplusIntensity::boxed(device, self.model.spec, self.weights, latent)
+    }
+
+    fn log_at_targets(&self, device: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>> {
+        device.scoped(|device| {
+            let latent = self.latent(device, &Times::each(batch.blurred.clone(), 1));
+            readout::log_at_targets(device, batch, latent, self.inputs.rows)
+        })
+    }
+}

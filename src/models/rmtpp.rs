@@ -1,0 +1,349 @@
+//! rmtpp (Du et al., 2016): from an LSTM's state, a softmax over nodes and an intensity that grows exponentially.
+//! gbtpp adds frozen graph embeddings to its input, and their affinities to its logits.
+
+use super::embedding::{Dropout, Embedding, EventList};
+use super::factored::Factors;
+use super::readout::{chunk_size, output_columns, upload_dead};
+use super::source_embeddings::RANK;
+use super::{Encoded, Init, Kind, Network, Spec, Step, Store, Table};
+use crate::Result;
+use crate::batch::{Batch, ScatterPlan};
+use crate::kernels::random::Purpose;
+use crate::kernels::*;
+use std::ops::Range;
+
+pub struct Rmtpp<'a> {
+    spec: &'a Spec,
+    table: Table,
+    embedding: Embedding,
+    /// 4 x (d + 4), over the state and a 1: the level of the intensity, the strength of the graph's bias, padding.
+    heads: Mat,
+    growth: Mat,
+    rank: usize,
+}
+
+/// Scored intervals, one to a row.
+struct Pass {
+    events: EventList,
+    input: Mat,
+    lstm: Lstm,
+    /// The state, then 1, 0, 0, 0, which picks up a bias.
+    latent: Mat,
+    heads: Mat,
+    /// The source embedding of each interval's node.
+    sources: Option<Mat>,
+}
+
+impl<'a> Rmtpp<'a> {
+    pub fn new(spec: &'a Spec) -> Self {
+        let (d, rank) = (spec.header.dim, if spec.header.kind == Kind::Gbtpp { RANK } else { 0 });
+        let total: f64 = spec.stats.frequency.iter().sum();
+        let mut table =
+            Table::new(d, &["node", "w_node"], spec.stats.frequency.iter().map(|count| (count / total).ln()).collect());
+        let (embedding, heads) = (Embedding::new(&mut table, d, 4, true, rank), table.block(QUAD, d + QUAD));
+        // The strength starts above 0, where its relu passes gradients.
+        for (row, weight, bias, start) in
+            [(0, "w_level", "b_level", 0.0), (1, "w_strength", "b_strength", 1.0)].into_iter().take(1 + rank.min(1))
+        {
+            table.name(weight, heads.rows(row..row + 1).cols(0..d), Init::Uniform((d as f64).sqrt().recip()));
+            table.name(bias, heads.rows(row..row + 1).cols(d..d + 1), Init::Given(vec![start]));
+        }
+        let growth = table.add("growth", 1, 1, Init::Given(vec![0.01]));
+        Self { spec, table, embedding, heads, growth, rank }
+    }
+
+    /// y (side 0) or y' (side 1) of each node, padded with zeros to a multiple of `multiple` rows.
+    fn upload_fixed(
+        &self,
+        device: &mut dyn Device,
+        nodes: impl Iterator<Item = u32>,
+        side: usize,
+        multiple: usize,
+    ) -> Option<Mat> {
+        (self.rank > 0).then(|| {
+            let mut values: Vec<f64> =
+                nodes.flat_map(|node| &self.spec.fixed_of(node)[side * RANK..][..RANK]).copied().collect();
+            values.resize(values.len().next_multiple_of(multiple * RANK), 0.0);
+            device.upload(&values, RANK)
+        })
+    }
+
+    fn forward(&self, device: &mut dyn Device, dense: Mat, rows: Mat, batch: &Batch, dropout: f64) -> Pass {
+        let (d, count, dropout) = (self.spec.header.dim, batch.nodes.len(), Dropout::upload(device, batch, dropout));
+        let events = EventList::upload(device, &self.spec.stats.scales, &batch.nodes, &batch.gaps_before, dropout);
+        let [input, gates, cell, out, previous] = [d + self.rank, 4 * d, d, d, d].map(|cols| device.alloc(count, cols));
+        let (spans, scored) = (device.upload_ids(&batch.spans, 3), device.upload_ids(&batch.events, 1));
+        let sources = self
+            .upload_fixed(device, batch.nodes.iter().map(|&slot| batch.rows.nodes[slot as usize]), 0, 1)
+            .map(|all| {
+                device.run(Gather::copy(all, None, input.cols(d..d + RANK)));
+                device.gather(all, scored)
+            });
+        let lstm = Lstm {
+            spans,
+            steps: batch.steps,
+            weight: self.embedding.w_recurrent.within(dense),
+            gates,
+            cell,
+            out,
+            previous,
+        };
+        self.embedding.forward(device, dense, rows, events, input, gates);
+        device.run(lstm);
+        let (dropped, latent) = (dropout.apply(device, Purpose::DropEncoded, out), device.alloc(scored.rows, d + QUAD));
+        let one = device.upload(&[1.0, 0.0, 0.0, 0.0], QUAD).repeat(scored.rows);
+        device.run(Gather::copy(dropped, Some(scored), latent.cols(0..d)));
+        device.run(Gather::copy(one, None, latent.cols(d..d + QUAD)));
+        Pass { events, input, lstm, latent, heads: device.linear(latent, self.heads.within(dense), None), sources }
+    }
+
+    /// The softmax of `intervals` over `nodes`, whose output rows are `rows` of `table`; and those rows, padded.
+    fn softmax(
+        &self,
+        device: &mut dyn Device,
+        pass: &Pass,
+        intervals: Range<usize>,
+        (table, rows): (Mat, Option<Ids>),
+        nodes: &[u32],
+        log_total: Mat,
+    ) -> (Softmax, Mat) {
+        let (count, table) = (nodes.len(), output_columns(table, self.spec.header.dim));
+        let columns = device.zeros(count.next_multiple_of(QUAD), table.cols);
+        device.run(Gather::copy(table, rows, columns.rows(0..count)));
+        let targets = self.upload_fixed(device, nodes.iter().copied(), 1, QUAD);
+        let op = Softmax {
+            logits: device.linear(pass.latent.rows(intervals.clone()), columns, None),
+            count,
+            column_weights: None,
+            dead: None,
+            affinity: pass
+                .sources
+                .zip(targets)
+                .map(|(sources, targets)| device.linear(sources.rows(intervals.clone()), targets, None)),
+            strength: pass.heads.rows(intervals.clone()).cols(1..2),
+            add: false,
+            log_total: log_total.rows(intervals),
+            targets: None,
+            weight: 0.0,
+            d_strength: None,
+        };
+        (op, columns)
+    }
+}
+
+impl Network for Rmtpp<'_> {
+    fn table(&self) -> &Table {
+        &self.table
+    }
+
+    fn loss(&self, device: &mut dyn Device, step: &Step) {
+        let (Step { batch, sampling, dense, .. }, d, mean_gap) =
+            (*step, self.spec.header.dim, self.spec.stats.scales.mean_gap);
+        let (pass, blocks, n) =
+            (self.forward(device, dense, step.rows, batch, sampling.dropout), &sampling.columns, batch.events.len());
+        let gaps: Vec<f64> = batch.blurred.iter().map(|gap| gap / mean_gap).collect();
+        let (gaps, targets, out) =
+            (device.upload(&gaps, 1), device.upload_ids(&batch.targets, 1), device.alloc(n, QUAD));
+        device.run(Hazard {
+            level: pass.heads.cols(0..1),
+            growth: self.growth.within(dense),
+            gaps,
+            targets,
+            weight: sampling.scale,
+            out,
+        });
+
+        let (count, words) = (blocks.count, blocks.count.div_ceil(32));
+        // A block's padding rows run into the next block's, which then overwrites them.
+        let (nll, d_latent, d_columns) =
+            (device.alloc(n, 1), device.alloc(n, d + QUAD), device.alloc(blocks.blocks * count + QUAD, d + QUAD));
+        for block in 0..blocks.blocks {
+            let (intervals, (slots, weights)) = (blocks.intervals(block, n), blocks.columns(block));
+            let column_of = |&slot: &u32| {
+                (0..count).find(|&at| slots[at] == slot && weights[at] > 0.0).map_or(NONE, |at| at as u32)
+            };
+            let chosen: Vec<u32> = batch.targets[intervals.clone()].iter().map(column_of).collect();
+            let nodes: Vec<u32> = slots.iter().map(|&slot| batch.rows.nodes[slot as usize]).collect();
+            device.scoped(|device| {
+                let [slots, chosen] = device.upload_lists([slots, &chosen]);
+                let (op, columns) =
+                    self.softmax(device, &pass, intervals.clone(), (step.rows, Some(slots)), &nodes, nll);
+                let dead = blocks
+                    .dead
+                    .get(intervals.start * words..intervals.end * words)
+                    .map(|bits| device.upload_ids(bits, words));
+                let (column_weights, d_strength) =
+                    (Some(device.upload(weights, count)), Some(out.rows(intervals.clone()).cols(1..2)));
+                device.run(Softmax {
+                    column_weights,
+                    dead,
+                    targets: Some(chosen),
+                    weight: sampling.scale,
+                    d_strength,
+                    ..op
+                });
+                if step.gradients.is_some() {
+                    let (input, d_weight) = (
+                        pass.latent.rows(intervals.clone()),
+                        d_columns.rows(block * count..block * count + columns.rows),
+                    );
+                    device.run(Matmul {
+                        a: op.logits,
+                        b: columns,
+                        transpose_b: false,
+                        bias: None,
+                        add: false,
+                        out: d_latent.rows(intervals),
+                    });
+                    device.run(WeightGradient { d_out: op.logits, input, d_weight, d_bias: None });
+                }
+            });
+        }
+        let fired = batch.targets.iter().filter(|&&target| target != NONE).count() as f64;
+        let (scale, to_ticks) = (device.upload(&[sampling.scale], 1), device.upload(&[fired * mean_gap.ln()], 1));
+        for source in [nll, out.cols(3..4), to_ticks] {
+            device.run(SumRows { source, weights: Some(scale.repeat(source.rows)), add: true, out: step.likelihood });
+        }
+
+        let Some((gradient, d_rows)) = step.gradients else { return };
+        blocks.plan.run(device, d_columns, None, output_columns(d_rows, d));
+        device.run(SumRows { source: out.cols(2..3), weights: None, add: false, out: self.growth.within(gradient) });
+        // The last two columns of `out` are not gradients of the heads. They meet padding, which stays 0.
+        let (d_heads, used) = (device.alloc(QUAD, d + QUAD), 1 + self.rank.min(1));
+        device.run(WeightGradient { d_out: out, input: pass.latent, d_weight: d_heads, d_bias: None });
+        device.run(Gather::copy(d_heads, None, self.heads.within(gradient).rows(0..used)));
+        device.run(Matmul {
+            a: out,
+            b: self.heads.within(dense),
+            transpose_b: false,
+            bias: None,
+            add: true,
+            out: d_latent,
+        });
+        let Lstm { spans, steps, weight, gates, cell, previous, .. } = pass.lstm;
+        let d_dropped = device.zeros(cell.rows, d);
+        ScatterPlan::new(cell.rows, batch.events.iter().copied()).run(device, d_latent.cols(0..d), None, d_dropped);
+        let d_out = pass.events.dropout.apply(device, Purpose::DropEncoded, d_dropped);
+        device.run(LstmBackward { spans, steps, weight, gates, cell, d_out });
+        self.embedding.backward(device, step, pass.events, pass.input, previous, gates);
+    }
+
+    fn encode<'a>(
+        &'a self,
+        device: &mut dyn Device,
+        weights: &'a Store,
+        batch: &'a Batch,
+    ) -> Result<Box<dyn Encoded + 'a>> {
+        let (rows, n) = (weights.gather(device, &batch.rows.nodes).0, batch.events.len());
+        let (pass, log_total) = (self.forward(device, weights.dense, rows, batch, 0.0), device.alloc(n, 1));
+        let chunks = weights.chunks(chunk_size(device, n, pass.latent.size()));
+        let mut moment = Moment {
+            model: self,
+            weights,
+            rows,
+            pass,
+            chunks,
+            levels: Vec::new(),
+            log_totals: Vec::new(),
+            growth: 0.0,
+        };
+        for nodes in &moment.chunks {
+            device.scoped(|device| {
+                let (op, dead) = (
+                    moment.chunk(device, nodes.clone(), log_total),
+                    upload_dead(device, self.spec, &batch.places, nodes),
+                );
+                device.run(Softmax { dead, add: nodes.start > 0, ..op });
+            });
+        }
+        (moment.levels, moment.log_totals) = (device.read(moment.pass.heads.cols(0..1))?, device.read(log_total)?);
+        moment.growth = device.read(self.growth.within(weights.dense))?[0].powi(2);
+        Ok(Box::new(moment))
+    }
+}
+
+struct Moment<'a> {
+    model: &'a Rmtpp<'a>,
+    weights: &'a Store,
+    rows: Mat,
+    pass: Pass,
+    chunks: Vec<Range<usize>>,
+    levels: Vec<f64>,
+    log_totals: Vec<f64>,
+    growth: f64,
+}
+
+impl Moment<'_> {
+    fn chunk(&self, device: &mut dyn Device, nodes: Range<usize>, log_total: Mat) -> Softmax {
+        let list: Vec<u32> = nodes.clone().map(|node| node as u32).collect();
+        self.model.softmax(device, &self.pass, 0..log_total.rows, (self.weights.rows(nodes), None), &list, log_total).0
+    }
+
+    fn logits(&self, device: &mut dyn Device, op: Softmax) -> Result<Vec<f64>> {
+        device.run(op);
+        device.read(op.logits.cols(0..op.count))
+    }
+
+    /// The log of the intensity at the start, per tick, and how far it has risen by `tau`.
+    fn exponents(&self, interval: usize, tau: f64) -> (f64, f64) {
+        let mean_gap = self.model.spec.stats.scales.mean_gap;
+        (
+            self.levels[interval].min(HAZARD_EXPONENT) - mean_gap.ln(),
+            (self.growth * tau / mean_gap).min(HAZARD_EXPONENT),
+        )
+    }
+}
+
+impl Factors for Moment<'_> {
+    fn log_hazard(&self, interval: usize, tau: f64) -> f64 {
+        let (start, rise) = self.exponents(interval, tau);
+        start + rise
+    }
+
+    fn cumulative_hazard(&self, interval: usize, tau: f64) -> f64 {
+        let (start, rise) = self.exponents(interval, tau);
+        start.exp() * tau * if rise > 0.0 { rise.exp_m1() / rise } else { 1.0 }
+    }
+
+    fn chunks(&self) -> Vec<Range<usize>> {
+        self.chunks.clone()
+    }
+
+    fn shares(&self, device: &mut dyn Device, nodes: Range<usize>) -> Result<Vec<f64>> {
+        let mut logits = device.scoped(|device| {
+            let unused = device.alloc(self.levels.len(), 1);
+            let op = self.chunk(device, nodes.clone(), unused);
+            self.logits(device, op)
+        })?;
+        for (row, log_total) in logits.chunks_mut(nodes.len()).zip(&self.log_totals) {
+            row.iter_mut().for_each(|logit| *logit = (*logit - log_total).min(0.0).exp());
+        }
+        Ok(logits)
+    }
+
+    fn log_share_of_targets(&self, device: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>> {
+        // Each run of intervals against its own targets; the diagonal is what is wanted.
+        let mut shares = Vec::new();
+        for slots in batch.targets.chunks(128) {
+            let slots: Vec<u32> = slots.iter().map(|&slot| if slot == NONE { 0 } else { slot }).collect();
+            let (nodes, first): (Vec<u32>, _) =
+                (slots.iter().map(|&slot| batch.rows.nodes[slot as usize]).collect(), shares.len());
+            let logits = device.scoped(|device| {
+                let (ids, unused) = (device.upload_ids(&slots, 1), device.alloc(self.levels.len(), 1));
+                let op = self
+                    .model
+                    .softmax(device, &self.pass, first..first + slots.len(), (self.rows, Some(ids)), &nodes, unused)
+                    .0;
+                self.logits(device, op)
+            })?;
+            shares.extend(
+                logits
+                    .iter()
+                    .step_by(slots.len() + 1)
+                    .zip(&self.log_totals[first..])
+                    .map(|(logit, total)| logit - total),
+            );
+        }
+        Ok(shares)
+    }
+}

@@ -1,0 +1,113 @@
+//! All that is fitted before the network: statistics, the edge term, and the baselines' closed forms.
+
+use super::Settings;
+use crate::batch::{Pool, Windowing};
+use crate::data::{Dataset, Nodes, Sparse, Stats};
+use crate::edges::{self, Bounds, FOLDS};
+use crate::input::Clock;
+use crate::kernels::EDGE_RATES;
+use crate::kernels::random::{Key, Purpose};
+use crate::models::{Header, Kind, Spec, fit_markov, fit_source_embeddings};
+use crate::progress::Progress;
+use crate::{Error, Result};
+
+/// Each epoch is judged on at most about this many validation events.
+const VALIDATION_EVENTS: usize = 100_000;
+
+pub struct Prepared<'a> {
+    pub spec: Spec,
+    pub train: Pool<'a>,
+    pub valid: Pool<'a>,
+    /// As `Scheme::prior`.
+    pub prior: Option<Sparse>,
+}
+
+/// A spec with nothing fitted but its statistics.
+pub fn blank_spec(kind: Kind, dim: usize, once: bool, windowing: Windowing, nodes: Nodes, stats: Stats) -> Spec {
+    let (clock, mix) = (Clock::default(), [1.0 / EDGE_RATES as f64; EDGE_RATES]);
+    let header = Header {
+        kind,
+        dim,
+        once,
+        windowing,
+        clock,
+        shuffle_seed: None,
+        knows_end: false,
+        duration: None,
+        mix,
+        smoothing: 0.0,
+        stopping: None,
+    };
+    Spec { header, nodes, stats, edges: None, counts: None, fixed: Vec::new() }
+}
+
+impl<'a> Prepared<'a> {
+    pub fn new(data: &'a Dataset, settings: &Settings, progress: &dyn Progress) -> Result<Self> {
+        if settings.only_graph_edges && data.graph.is_none() {
+            return Err(Error::Setting("--only-graph-edges needs --graph".into()));
+        }
+        let (kind, windowing, observation) =
+            (settings.model, Windowing::new(settings.window), &settings.data.observation);
+        let (stats, counts) = Stats::new(
+            &data.train,
+            data.nodes.count(),
+            data.graph.as_ref().filter(|_| kind != Kind::Markov),
+            settings.window,
+        )?;
+        let mut spec = blank_spec(kind, settings.dim, data.once, windowing, data.nodes.clone(), stats);
+        spec.header.clock = data.clock.clone();
+        spec.header.shuffle_seed = data.ties_shuffled.then_some(settings.seed);
+        spec.header.knows_end = data.train.iter().any(|sequence| sequence.end.is_some());
+        spec.header.duration = observation.duration.as_ref().map(|text| data.clock.parse_duration(text)).transpose()?;
+
+        let mut train = Pool::new(&data.train, windowing);
+        let mut valid = Pool::new(&data.valid, windowing).sample(
+            VALIDATION_EVENTS,
+            settings.window,
+            Key::new(0).purpose(Purpose::Sample),
+        );
+        let mut prior = None;
+        match kind {
+            Kind::Markov => fit_markov(&mut spec, &data.train, counts),
+            Kind::Gbtpp => spec.fixed = fit_source_embeddings(&counts, settings.seed),
+            _ if data.graph.is_some() => prior = Some(counts.running_sums()),
+            _ => drop(counts),
+        }
+        if kind.has_edges() {
+            progress.begin("fitting edges", 2 + FOLDS);
+            let (once, scales) = (data.once, &spec.stats.scales);
+            let fit = edges::fit(
+                &train,
+                &spec.stats,
+                once,
+                data.graph.as_ref(),
+                settings.only_graph_edges,
+                settings.edge_shrink,
+                Bounds::DEFAULT,
+            );
+            progress.advance(1)?;
+            let all = fit.edges(None);
+            if kind == Kind::Grpp {
+                for fold in 0..FOLDS {
+                    edges::attach(&mut train, &fit.edges(Some(fold)), scales, once, |window| window % FOLDS == fold);
+                    progress.advance(1)?;
+                }
+                edges::attach(&mut valid, &all, scales, once, |_| true);
+            } else {
+                spec.fixed = fit.base;
+            }
+            let pseudo_count = if data.graph.is_some() {
+                format!(", pseudo-count {} on the graph's", fit.pseudo_count)
+            } else {
+                String::new()
+            };
+            progress.note(&format!(
+                "edge term: {} edges, shrink {}{pseudo_count}",
+                all.outgoing.values.len(),
+                fit.shrink
+            ));
+            (spec.header.mix, spec.edges) = (fit.mix, Some(all));
+        }
+        Ok(Self { spec, train, valid, prior })
+    }
+}
