@@ -60,6 +60,8 @@ mod choice;
 mod error;
 mod peers;
 mod progress;
+#[cfg(feature = "python")]
+mod python;
 
 pub use choice::DeviceChoice;
 pub use data::{DataOptions, Observation, Sources, load};
@@ -71,3 +73,6 @@ pub use peers::{Context, Peers};
 pub use progress::{Progress, Silent};
 pub use run::{ForecastOptions, InfluenceMethod, PredictOptions, Run, RunMetrics, RunOptions, ScoreOptions, train};
 pub use train::Settings;
+pub fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}

@@ -1,10 +1,10 @@
 //! A step's estimate of the loss: its times, its columns, its pairs for the regulariser, and the way back for each
 //! gradient.
 
-use super::{Batch, Blocks, ColumnSampler, Needs, Pool, ScatterPlan, TouchedRows, Window};
-use crate::data::{Sparse, Stats};
+use super::{Batch, Blocks, ColumnSampler, FIELD_WIDTH, Needs, Pool, ScatterPlan, TouchedRows, Window};
+use crate::data::{Sparse, Stats, TimeShape};
 use crate::kernels::random::{Key, Purpose};
-use crate::kernels::{EVENT, NEIGHBOURS, NONE};
+use crate::kernels::{EDGE_RATES, EVENT, NEIGHBOURS, NONE};
 use gauss_quad::GaussLegendre;
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -99,6 +99,8 @@ pub struct Sampling {
     /// One over the intervals in the whole step.
     pub scale: f64,
     pub dropout: f64,
+    /// The part of the loss that no parameter changes.
+    pub offset: f64,
     /// As `Rule::apply` gives them.
     pub tau: Vec<f64>,
     pub weights: Vec<f64>,
@@ -114,8 +116,28 @@ impl Sampling {
     /// Weights the likelihood by `factor`, so that batches of different sizes can be added up.
     pub fn rescale(&mut self, factor: f64) {
         self.scale *= factor;
+        self.offset *= factor;
         self.weights.iter_mut().for_each(|weight| *weight *= factor);
     }
+}
+
+/// The kernels know no time shape m. It scales the integral's weights, and
+/// `log(m * latent + edges) = log m + log(latent + edges / m)`. Returns the sum of `-log m` over the events.
+fn fold_in_shape(shape: &TimeShape, batch: &mut Batch, tau: &[f64], weights: &mut [f64]) -> f64 {
+    if shape.knots.is_empty() || batch.targets.is_empty() {
+        return 0.0;
+    }
+    let (points, mut offset) = (weights.len() / batch.targets.len(), 0.0);
+    let rows = weights.chunks_mut(points).zip(tau.chunks(points + 1)).zip(batch.field.chunks_mut(FIELD_WIDTH));
+    for (((weights, tau), field), &target) in rows.zip(&batch.targets) {
+        weights.iter_mut().zip(tau).for_each(|(weight, &tau)| *weight *= shape.at(tau));
+        if target != NONE {
+            let (log, factor) = (shape.log_at(tau[points]), shape.at(tau[points]));
+            field[..EDGE_RATES].iter_mut().for_each(|value| *value /= factor);
+            offset -= log;
+        }
+    }
+    offset
 }
 
 /// How steps are drawn from a pool.
@@ -144,7 +166,8 @@ impl Scheme<'_> {
         let mut batch = Batch::new(pool, &windows[share.clone()], self.stats, self.needs, draws, rows);
         let scored = |windows: &[Window]| windows.iter().map(Window::scored).sum::<usize>();
         let scale = 1.0 / scored(windows) as f64;
-        let (tau, weights) = self.rule.apply(&batch, scale);
+        let (tau, mut weights) = self.rule.apply(&batch, scale);
+        let offset = scale * fold_in_shape(&self.stats.shape, &mut batch, &tau, &mut weights);
 
         let sample = self.sampler.draw(draws.purpose(Purpose::Columns).with(step));
         let columns = if self.sampler.takes_all() {
@@ -178,6 +201,7 @@ impl Scheme<'_> {
             to_own_states: ScatterPlan::new(rows, sources.clone().map(|sources| from_table(&sources[0]))),
             to_neighbours: ScatterPlan::new(rows, sources.flat_map(|sources| &sources[1..]).map(from_table)),
             dropout: self.dropout,
+            offset,
             scale,
             tau,
             weights,

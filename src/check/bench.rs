@@ -164,9 +164,9 @@ impl Workload {
             let [first, second, third] = [0, 1, 2]
                 .map(|count| (if count > 0 { time(device, count) } else { Ok(0.0) }).map(|_| device.counters()));
             let (first, second, third) = (first?, second?, third?);
-            device.profile()?;
+            device.start_profile();
             time(device, 1)?;
-            let profile = device.profile()?;
+            let profile = device.end_profile();
             Ok(Speed {
                 events_per_second: events / seconds[seconds.len() / 2],
                 columns: 0,
@@ -195,15 +195,16 @@ pub fn ceiling(device: &mut dyn Device) -> Result<Ceiling> {
         let (weight, [from, out]) = (device.zeros(width, width), [0, 1].map(|_| device.zeros(rows, width)));
         let mut best = [0.0f64; 2];
         for _ in 0..5 {
-            device.profile()?;
+            device.start_profile();
             device.linear_into(from, weight, None, out);
             device.run(Gather::copy(from, None, out));
-            let [product, copy] = &device.profile()?[..] else { unreachable!("two ops ran") };
+            let [product, copy] = &device.end_profile()[..] else { unreachable!("two ops ran") };
             best = [
                 best[0].max(product.multiply_adds as f64 / product.seconds),
                 best[1].max(copy.bytes as f64 / copy.seconds),
             ];
         }
+        device.submit()?;
         Ok(Ceiling { multiply_adds_per_second: best[0], bytes_per_second: best[1] })
     })
 }

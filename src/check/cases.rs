@@ -98,6 +98,10 @@ impl Fixture {
             };
             values.set(parameter, &values.get(parameter).into_iter().enumerate().map(noisy).collect::<Vec<_>>());
         }
+        // A lone bias starts where its gradient's terms cancel, and a relative error of that would mean nothing.
+        for parameter in table.parameters.iter().filter(|parameter| ["b_graph", "b_level"].contains(&parameter.name)) {
+            values.set(parameter, &[values.get(parameter)[0] + 1.5]);
+        }
         Self { case: case.clone(), spec, values, sequences }
     }
 

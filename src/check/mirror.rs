@@ -111,7 +111,7 @@ impl Device for Mirror<'_> {
         self.tested.counters()
     }
 
-    fn profile(&mut self) -> Result<Vec<Timing>> {
-        self.tested.profile()
+    fn timings(&mut self) -> &mut Option<Vec<Timing>> {
+        self.tested.timings()
     }
 }

@@ -111,5 +111,10 @@ fn report(error: &Error) -> u8 {
 }
 
 pub fn main() -> ExitCode {
+    // Without a desktop, Mesa's device-selection layer prints errors about Wayland. Adapters are ranked here anyway.
+    if cfg!(target_os = "linux") && std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
+    }
     run(Cli::parse().command).map_or_else(|error| report(&error).into(), |()| ExitCode::SUCCESS)
 }

@@ -234,7 +234,7 @@ impl<V: Lanes> Device for Cpu<V> {
         Counters { bytes_held: self.stack.bytes(), ..self.counters }
     }
 
-    fn profile(&mut self) -> Result<Vec<Timing>> {
-        Ok(self.timings.replace(Vec::new()).unwrap_or_default())
+    fn timings(&mut self) -> &mut Option<Vec<Timing>> {
+        &mut self.timings
     }
 }

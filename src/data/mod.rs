@@ -7,12 +7,14 @@ mod stats;
 mod summary;
 pub mod synthetic;
 mod ties;
+mod time_shape;
 
 pub use dataset::{Dataset, Nodes, Sequence, Sources};
 pub use prepare::{DataOptions, Observation, Once, SplitBy, Ties, sequences_for_model};
 pub use sparse::Sparse;
 pub use stats::{Scales, Stats};
 pub use summary::{Gaps, Summary};
+pub use time_shape::TimeShape;
 
 use crate::Result;
 use crate::input::{Events, ReadOptions, find_splits, read_events};

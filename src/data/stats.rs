@@ -1,6 +1,6 @@
 //! All that is derived from the training split.
 
-use super::{Sequence, Sparse};
+use super::{Sequence, Sparse, TimeShape};
 use crate::kernels::{EDGE_RATES, NEIGHBOURS, NONE};
 use crate::{Error, Result};
 use rayon::prelude::*;
@@ -61,6 +61,8 @@ pub struct Stats {
     pub frequency: Vec<f64>,
     /// K x `NEIGHBOURS`, padded with `NONE`.
     pub neighbours: Vec<u32>,
+    /// Flat, until `grpp` fits it.
+    pub shape: TimeShape,
 }
 
 impl Stats {
@@ -70,7 +72,15 @@ impl Stats {
         let steps = train.iter().flat_map(|sequence| sequence.nodes.windows(2)).map(|pair| (pair[0], pair[1], 1.0));
         let steps = steps.inspect(|step| frequency[step.1 as usize] += 1.0);
         let counts = Sparse::new(nodes, steps.chain(graph.into_iter().flat_map(Sparse::entries)).collect());
-        Ok((Self { scales: scales(train, window)?, frequency, neighbours: neighbours(&counts) }, counts))
+        Ok((
+            Self {
+                scales: scales(train, window)?,
+                frequency,
+                neighbours: neighbours(&counts),
+                shape: TimeShape::default(),
+            },
+            counts,
+        ))
     }
 
     pub fn nodes(&self) -> usize {

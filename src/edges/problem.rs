@@ -12,6 +12,10 @@ use std::array::from_fn;
 pub type Lanes = [f32; 8];
 pub const FULL: usize = FOLDS;
 
+/// The share of the data that each lane sees. The prior is scaled by it, so that the weights that the network is
+/// trained with are as large as those it will be used with.
+const SEEN: Lanes = [0.75, 0.75, 0.75, 0.75, 1.0, 1.0, 1.0, 1.0];
+
 fn leaving_out(folds: [f32; FOLDS]) -> Lanes {
     from_fn(|lane| (0..FOLDS).filter(|&fold| fold != lane).map(|fold| folds[fold]).sum())
 }
@@ -233,13 +237,15 @@ impl Problem {
             let pseudo_count = prior.pseudo_count * self.given[edge];
             // The floor keeps dying edges out of the denormals.
             *weights = from_fn(|lane| {
-                ((weights[lane] * credit[lane] + pseudo_count) / (exposure[lane] + prior.shrink)).max(1e-12)
+                ((weights[lane] * credit[lane] + SEEN[lane] * pseudo_count)
+                    / (exposure[lane] + SEEN[lane] * prior.shrink))
+                    .max(1e-12)
             });
         }
     }
 
     pub fn expected_count(&self, edge: usize, lane: usize, prior: &Prior) -> f32 {
-        self.weights[edge][lane] * (self.exposure[edge][lane] + prior.shrink)
+        self.weights[edge][lane] * (self.exposure[edge][lane] + SEEN[lane] * prior.shrink)
     }
 
     /// Adds each rate's exposure, weighted by the full fit, to `by_rate`.

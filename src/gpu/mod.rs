@@ -196,7 +196,7 @@ impl Device for Gpu {
         Counters { bytes_held: self.engine.stack.bytes(), ..self.engine.counters }
     }
 
-    fn profile(&mut self) -> Result<Vec<Timing>> {
-        self.engine.health().map(|()| self.timings.replace(Vec::new()).unwrap_or_default())
+    fn timings(&mut self) -> &mut Option<Vec<Timing>> {
+        &mut self.timings
     }
 }

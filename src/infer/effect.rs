@@ -147,10 +147,11 @@ fn add_latent(
         );
     }
     let widths: Vec<f64> = cells::bounds(span, CELLS).windows(2).map(|cell| cell[1] - cell[0]).collect();
-    let weights: Vec<f64> = [1.0, -1.0].iter().flat_map(|sign| widths.iter().map(move |width| sign * width)).collect();
+    let signed = [1.0, -1.0].iter().flat_map(|sign| widths.iter().map(move |width| sign * width));
+    let weights: Vec<f64> = signed.cycle().zip(&tau).map(|(width, &tau)| width * spec.stats.shape.at(tau)).collect();
     let latent = Moment { events: device.upload_ids(&events, 1), ..*moment }.latent(device, &Times::each(tau, CELLS));
     let rows = model.weights.gather(device, &columns).0;
-    let extra = mixture(device, latent.reshape(2 * latent.cols), &weights.repeat(intervals.len()), rows)?;
+    let extra = mixture(device, latent.reshape(2 * latent.cols), &weights, rows)?;
 
     for ((&interval, candidates), extra) in intervals.iter().zip(candidates).zip(extra.chunks(columns.len())) {
         let place = &batch.places[interval];

@@ -93,6 +93,16 @@ impl Clock {
         self.pattern.is_some()
     }
 
+    /// Seconds east of UTC of the first date, if the dates have zones.
+    pub fn offset(&self) -> Option<i32> {
+        self.offset
+    }
+
+    /// The most decimals in any time.
+    pub fn decimals(&self) -> u16 {
+        self.decimals
+    }
+
     /// Reads a point on this clock. A date without a zone is taken to be in the zone of the file's first date.
     pub fn parse_time(&self, text: &str) -> Result<Time> {
         let (text, value) = (text.trim(), quoted(text));

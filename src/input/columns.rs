@@ -89,7 +89,7 @@ impl Columns {
         }
     }
 
-    pub(super) fn used(&self) -> Vec<usize> {
+    pub(crate) fn used(&self) -> Vec<usize> {
         let roles = [self.sequence, self.date, Some(self.time), Some(self.node)];
         roles.into_iter().flatten().chain(self.filters.iter().map(|filter| filter.0)).collect()
     }

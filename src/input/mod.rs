@@ -39,7 +39,7 @@ pub use source::{ColumnNames, Source};
 pub use splits::{Splits, find_splits};
 pub use time::Time;
 
-use collector::Collector;
+pub(crate) use collector::Collector;
 use error::Result;
 use lines::Lines;
 use stream::Stream;

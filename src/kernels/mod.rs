@@ -89,8 +89,8 @@ pub trait Device: Send {
     fn mark(&self) -> usize;
     fn release(&mut self, mark: usize);
     fn counters(&self) -> Counters;
-    /// Starts timing each op afresh, and returns the timings since the last call.
-    fn profile(&mut self) -> Result<Vec<Timing>>;
+    /// Where each op's time is added up, while that is wanted.
+    fn timings(&mut self) -> &mut Option<Vec<Timing>>;
 }
 
 impl dyn Device + '_ {
@@ -142,6 +142,14 @@ impl dyn Device + '_ {
         let out = self.alloc(a.rows, b.cols);
         self.run(Matmul { a, b, transpose_b: false, bias: None, add: false, out });
         out
+    }
+
+    pub fn start_profile(&mut self) {
+        *self.timings() = Some(Vec::new());
+    }
+
+    pub fn end_profile(&mut self) -> Vec<Timing> {
+        self.timings().take().unwrap_or_default()
     }
 
     /// Runs `work`, then frees what it allocated.

@@ -19,6 +19,7 @@ impl Model {
         parameters.iter().for_each(|(parameter, values)| file.tensor(parameter.name, parameter.shape(), values));
         file.json("node_names", &spec.nodes.names);
         file.tensor("neighbours", vec![spec.nodes.count(), NEIGHBOURS], &spec.stats.neighbours);
+        file.json("time_shape", &spec.stats.shape);
         file.list("frequency", &spec.stats.frequency);
         file.list("fixed", &spec.fixed);
         file.list("starts", &self.starts);
@@ -54,7 +55,12 @@ impl Model {
             }
         };
         let (edges, counts, effect) = (sparse("edges")?.map(Into::into), sparse("counts")?, sparse("effect")?);
-        let stats = Stats { scales, frequency: file.list("frequency")?, neighbours: file.list("neighbours")? };
+        let stats = Stats {
+            scales,
+            frequency: file.list("frequency")?,
+            neighbours: file.list("neighbours")?,
+            shape: file.json("time_shape")?,
+        };
         let (spec, starts) =
             (Spec { header, nodes, stats, edges, counts, fixed: file.list("fixed")? }, file.list("starts")?);
         if !is_consistent(&spec) || starts.len() != spec.nodes.count() {

@@ -118,8 +118,7 @@ impl<'a> Grpp<'a> {
     pub fn new(spec: &'a Spec) -> Self {
         let (kind, d) = (spec.header.kind, spec.header.dim);
         let uniform = || Init::Uniform((d as f64).sqrt().recip());
-        let mut table =
-            Table::new(d, &["node"], readout::initial_biases(spec, if kind == Kind::Grpp { 0.5 } else { 1.0 }));
+        let mut table = Table::new(d, &["node"], readout::initial_biases(spec));
         let embedding = Embedding::new(&mut table, d, 4, kind != Kind::GrppPaper, 0);
         let mut square = |weight, bias| Linear {
             weight: table.add(weight, d, d, uniform()),
@@ -152,9 +151,8 @@ impl<'a> Grpp<'a> {
             bias: table.block(1, edge_columns + biased * d),
         };
         if edge_columns > 0 {
-            let gains = spec.header.mix.map(|share| (0.001 + share / 2.0).ln());
             table.name("w_edge", projection.weight.rows(0..EDGE_RATES), Init::Given(vec![0.0]));
-            table.name("b_edge", projection.bias.cols(0..EDGE_RATES), Init::Given(gains.into()));
+            table.name("b_edge", projection.bias.cols(0..EDGE_RATES), Init::Given(vec![-3.0]));
         }
         for ((weight, bias), start) in parts.into_iter().zip((edge_columns..).step_by(d)) {
             table.name(weight, projection.weight.rows(start..start + d), uniform());
@@ -493,13 +491,18 @@ impl Encoded for Moment<'_> {
 
     fn intensity(&self, device: &mut dyn Device, times: &Times) -> Box<dyn Intensity + '_> {
         let latent = self.latent(device, times);
-        SoftplusIntensity::boxed(device, self.model.spec, self.weights, latent)
+        SoftplusIntensity::boxed(device, self.model.spec, self.weights, latent, times)
     }
 
     fn log_at_targets(&self, device: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>> {
         device.scoped(|device| {
             let latent = self.latent(device, &Times::each(batch.blurred.clone(), 1));
-            readout::log_at_targets(device, batch, latent, self.inputs.rows)
+            let logs = readout::log_at_targets(device, batch, latent, self.inputs.rows)?;
+            Ok(logs
+                .iter()
+                .zip(&batch.blurred)
+                .map(|(log, &gap)| log + self.model.spec.stats.shape.log_at(gap))
+                .collect())
         })
     }
 }

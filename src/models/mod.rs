@@ -17,7 +17,7 @@ mod spec;
 pub use grpp::{Grpp, Inputs, Moment, Tape};
 pub use markov::fit_markov;
 pub use parameters::{Init, Parameter, Store, Table, Values};
-pub use readout::{Times, mixture};
+pub use readout::{Times, inverse_softplus, mixture};
 pub use source_embeddings::fit_source_embeddings;
 pub use spec::{Header, Kind, Model, Spec};
 

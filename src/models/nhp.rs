@@ -37,7 +37,7 @@ impl Pass {
 
 impl<'a> Nhp<'a> {
     pub fn new(spec: &'a Spec) -> Self {
-        let mut table = Table::new(spec.header.dim, &["node", "w_node"], readout::initial_biases(spec, 1.0));
+        let mut table = Table::new(spec.header.dim, &["node", "w_node"], readout::initial_biases(spec));
         Self { spec, embedding: Embedding::new(&mut table, spec.header.dim, 7, true, 0), table }
     }
 
@@ -118,7 +118,7 @@ impl Encoded for Moment<'_> {
     fn intensity(&self, device: &mut dyn Device, times: &Times) -> Box<dyn Intensity + '_> {
         let tau = times.upload(device);
         let latent = self.pass.hidden(device, tau).hidden;
-        SoftplusIntensity::boxed(device, self.spec, self.weights, latent)
+        SoftplusIntensity::boxed(device, self.spec, self.weights, latent, times)
     }
 
     fn log_at_targets(&self, device: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>> {

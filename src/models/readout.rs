@@ -46,10 +46,14 @@ impl Times {
     }
 }
 
-/// Each node's b_node, such that the model starts at `share` of the data's rates.
-pub fn initial_biases(spec: &Spec, share: f64) -> Vec<f64> {
-    let scale = share / spec.stats.frequency.iter().sum::<f64>() / spec.stats.scales.mean_gap;
-    spec.stats.frequency.iter().map(|frequency| frequency * scale).map(|rate| rate + (-(-rate).exp_m1()).ln()).collect()
+pub fn inverse_softplus(value: f64) -> f64 {
+    value + (-(-value).exp_m1()).ln()
+}
+
+/// Each node's b_node, such that the model starts at the data's rates.
+pub fn initial_biases(spec: &Spec) -> Vec<f64> {
+    let scale = 1.0 / spec.stats.frequency.iter().sum::<f64>() / spec.stats.scales.mean_gap;
+    spec.stats.frequency.iter().map(|frequency| inverse_softplus(frequency * scale)).collect()
 }
 
 /// The last vector of each row of a node table, with its bias and padding.
@@ -161,12 +165,26 @@ pub struct SoftplusIntensity<'a> {
     weights: &'a Store,
     /// n x P d
     latent: Mat,
+    /// n x P: the time shape.
+    factors: Vec<f64>,
     chunk: usize,
 }
 
 impl<'a> SoftplusIntensity<'a> {
-    pub fn boxed(device: &dyn Device, spec: &'a Spec, weights: &'a Store, latent: Mat) -> Box<dyn Intensity + 'a> {
-        Box::new(Self { spec, weights, latent, chunk: chunk_size(device, latent.rows, latent.size()) })
+    fn shaped(&self, values: &[f64]) -> Vec<f64> {
+        values.iter().zip(&self.factors).map(|(value, factor)| value * factor).collect()
+    }
+
+    pub fn boxed(
+        device: &dyn Device,
+        spec: &'a Spec,
+        weights: &'a Store,
+        latent: Mat,
+        times: &Times,
+    ) -> Box<dyn Intensity + 'a> {
+        let factors = times.map(|row| row.iter().map(|&tau| spec.stats.shape.at(tau)).collect());
+        let factors = (0..times.intervals).flat_map(|interval| factors.row(interval)).copied().collect();
+        Box::new(Self { spec, weights, latent, factors, chunk: chunk_size(device, latent.rows, latent.size()) })
     }
 }
 
@@ -210,7 +228,7 @@ impl Intensity for SoftplusIntensity<'_> {
                 });
             });
         }
-        device.read(total)
+        Ok(self.shaped(&device.read(total)?))
     }
 
     fn chunks(&self) -> Vec<Range<usize>> {
@@ -218,6 +236,6 @@ impl Intensity for SoftplusIntensity<'_> {
     }
 
     fn weighted(&self, device: &mut dyn Device, weights: &[f64], nodes: Range<usize>) -> Result<Vec<f64>> {
-        mixture(device, self.latent, weights, self.weights.rows(nodes))
+        mixture(device, self.latent, &self.shaped(weights), self.weights.rows(nodes))
     }
 }

@@ -96,7 +96,7 @@ pub fn run(
         &Scheme { stats, needs: spec.needs(), sampler, rule, dropout: recipe.dropout, gamma: settings.gamma, prior };
     let resumed = checkpoints.as_mut().and_then(|checkpoints| checkpoints.resume.take());
     let (learner, average) = (
-        Learner::new(device, &*network, &network.table().initial(settings.seed)),
+        Learner::new(device, &*network, &prepared.initial_values(network.table(), settings.seed)),
         Store::zeros(device, network.table()),
     );
     let (position, best) = match resumed {

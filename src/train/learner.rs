@@ -5,6 +5,7 @@ use crate::batch::{Batch, Sampling, TouchedRows};
 use crate::kernels::{ADAM_BETAS, Adam, Device, Function, Ids, Map, Mat, SquareSum, SumRows};
 use crate::models::{Network, Step, Store, Values};
 use crate::peers::Peers;
+use std::cell::Cell;
 
 pub struct Learner<'a> {
     network: &'a dyn Network,
@@ -14,6 +15,8 @@ pub struct Learner<'a> {
     gradient: Mat,
     /// Running sums of each step's mean negative log-likelihood and squared gradient norm.
     sums: Mat,
+    /// The same for the part of the loss that the host knows.
+    offset: Cell<f64>,
 }
 
 impl<'a> Learner<'a> {
@@ -21,11 +24,12 @@ impl<'a> Learner<'a> {
         let weights = Store::new(device, network.table(), values);
         let [mean, variance] = [0, 1].map(|_| Store::zeros(device, network.table()));
         let (gradient, sums) = (device.zeros(weights.dense.rows, weights.dense.cols), device.zeros(1, 4));
-        Self { network, weights, mean, variance, gradient, sums }
+        Self { network, weights, mean, variance, gradient, sums, offset: Cell::new(0.0) }
     }
 
     /// The loss alone, under any weights.
     pub fn score(&self, device: &mut dyn Device, weights: &Store, batch: &Batch, sampling: &Sampling) -> Result<()> {
+        self.offset.update(|sum| sum + sampling.offset);
         device.scoped(|device| {
             let (rows, likelihood) = (weights.gather(device, &batch.rows.nodes).0, self.sums.cols(0..1));
             self.network.loss(
@@ -46,6 +50,7 @@ impl<'a> Learner<'a> {
         weight_decay: f64,
         peers: &dyn Peers,
     ) -> Result<()> {
+        self.offset.update(|sum| sum + sampling.offset);
         device.scoped(|device| {
             let (rows, mut ids) = self.weights.gather(device, &batch.rows.nodes);
             let (mut d_rows, dense, likelihood) =
@@ -124,8 +129,12 @@ impl<'a> Learner<'a> {
 
     /// The sum of the steps' mean negative log-likelihoods since the last call; NaN if a gradient was not finite.
     pub fn take_loss(&self, device: &mut dyn Device, peers: &dyn Peers) -> Result<f64> {
-        let sums = device.read(self.sums)?;
+        let (sums, offset) = (device.read(self.sums)?, self.offset.take());
         device.run(Map::new(Function::Zero, &[], self.sums));
-        Ok(peers.gather_all(&[if sums[1].is_finite() { sums[0] } else { f64::NAN }]).iter().map(|one| one[0]).sum())
+        Ok(peers
+            .gather_all(&[if sums[1].is_finite() { sums[0] + offset } else { f64::NAN }])
+            .iter()
+            .map(|one| one[0])
+            .sum())
     }
 }

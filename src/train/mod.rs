@@ -1,5 +1,6 @@
 //! Fitting a model: settings, the step, the optimiser, early stopping and checkpoints.
 
+mod calibration;
 mod checkpoint;
 mod epochs;
 mod learner;

@@ -1,13 +1,14 @@
 //! All that is fitted before the network: statistics, the edge term, and the baselines' closed forms.
 
 use super::Settings;
+use super::calibration::{Calibration, calibrate};
 use crate::batch::{Pool, Windowing};
 use crate::data::{Dataset, Nodes, Sparse, Stats};
 use crate::edges::{self, Bounds, FOLDS};
 use crate::input::Clock;
 use crate::kernels::EDGE_RATES;
 use crate::kernels::random::{Key, Purpose};
-use crate::models::{Header, Kind, Spec, fit_markov, fit_source_embeddings};
+use crate::models::{Header, Kind, Spec, Table, Values, fit_markov, fit_source_embeddings, inverse_softplus};
 use crate::progress::Progress;
 use crate::{Error, Result};
 
@@ -20,6 +21,7 @@ pub struct Prepared<'a> {
     pub valid: Pool<'a>,
     /// As `Scheme::prior`.
     pub prior: Option<Sparse>,
+    calibration: Option<Calibration>,
 }
 
 /// A spec with nothing fitted but its statistics.
@@ -66,7 +68,7 @@ impl<'a> Prepared<'a> {
             settings.window,
             Key::new(0).purpose(Purpose::Sample),
         );
-        let mut prior = None;
+        let (mut prior, mut calibration) = (None, None);
         match kind {
             Kind::Markov => fit_markov(&mut spec, &data.train, counts),
             Kind::Gbtpp => spec.fixed = fit_source_embeddings(&counts, settings.seed),
@@ -93,6 +95,8 @@ impl<'a> Prepared<'a> {
                     progress.advance(1)?;
                 }
                 edges::attach(&mut valid, &all, scales, once, |_| true);
+                spec.stats.shape =
+                    calibration.insert(calibrate(&train, &spec.stats, &fit.base, &fit.mix)).shape.clone();
             } else {
                 spec.fixed = fit.base;
             }
@@ -108,6 +112,22 @@ impl<'a> Prepared<'a> {
             ));
             (spec.header.mix, spec.edges) = (fit.mix, Some(all));
         }
-        Ok(Self { spec, train, valid, prior })
+        Ok(Self { spec, train, valid, prior, calibration })
+    }
+
+    pub fn initial_values(&self, table: &Table, seed: u64) -> Values {
+        let mut values = table.initial(seed);
+        let Some(Calibration { gains, base, .. }) = &self.calibration else { return values };
+        for parameter in &table.parameters {
+            let start: Vec<f32> = match parameter.name {
+                "b_node" => base.iter().map(|&rate| inverse_softplus(rate) as f32).collect(),
+                "b_edge" => gains.map(|gain| inverse_softplus(gain + 0.001) as f32).into(),
+                // Small vectors keep the first logits near the calibrated ones.
+                "node" => values.get(parameter).iter().map(|value| crate::knob("NODE", 0.3) as f32 * value).collect(),
+                _ => continue,
+            };
+            values.set(parameter, &start);
+        }
+        values
     }
 }

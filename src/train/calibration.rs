@@ -1,0 +1,120 @@
+//! Where `grpp` starts: the best model of the form `shape(tau) * base_k + the edge term with constant gains`.
+//!
+//! Gaps span many orders of magnitude. Left to learn that by descent, the network overfits the nodes of a small data
+//! set before it has the times right. This is fitted by expectation-maximisation, on the cross-fitted edge fields.
+
+use crate::batch::Pool;
+use crate::data::{Stats, TimeShape};
+use crate::edges::{ByRate, decays, dot};
+use crate::kernels::EDGE_RATES;
+use crate::kernels::random::{Key, Purpose};
+use std::array::from_fn;
+
+const INTERVALS: usize = 50_000;
+const ROUNDS: usize = 60;
+/// A bin of log1p(tau) is at least this wide, which keeps the shape smooth enough to integrate, and this full.
+const BIN_WIDTH: f64 = 0.75;
+const BIN_EVENTS: usize = 30;
+
+pub struct Calibration {
+    pub shape: TimeShape,
+    pub gains: ByRate,
+    /// Each node's rate, per tick, where the shape is 1.
+    pub base: Vec<f64>,
+}
+
+struct Event {
+    gap: f64,
+    /// The target's share of all events, and of those that the edge fit found no cause for.
+    shares: [f64; 2],
+    /// Each rate's intensity at the target, for a gain of 1.
+    edges: ByRate,
+}
+
+/// `uncaused` holds the edge fit's base rates.
+pub fn calibrate(pool: &Pool, stats: &Stats, uncaused: &[f64], mix: &ByRate) -> Calibration {
+    let (scales, rates, share) = (&stats.scales, stats.scales.edge_rates(), INTERVALS as f64 / pool.intervals() as f64);
+    let totals = [&stats.frequency[..], uncaused].map(|all| all.iter().sum::<f64>());
+    let shares_of = |node: usize| [stats.frequency[node] / totals[0], uncaused[node] / totals[1]];
+    let (mut events, mut gaps, mut edge_exposure) = (Vec::new(), Vec::new(), [0.0; EDGE_RATES]);
+    for window in &pool.windows {
+        let sequence = &pool.sequences[window.sequence];
+        for (position, field) in (window.first..window.end).zip(&pool.fields[window.offset..]) {
+            let key = Key::new(0).with(window.sequence).with(position);
+            if key.purpose(Purpose::Sample).uniform() >= share {
+                continue;
+            }
+            let (gap, target) = (
+                scales.ticks(sequence.time_after(position) - sequence.times[position]),
+                sequence.nodes.get(position + 1),
+            );
+            let gap = target.map_or(gap, |_| scales.blur(gap, key.purpose(Purpose::Blur).uniform()));
+            let left = decays(&rates, gap);
+            gaps.push(gap);
+            edge_exposure =
+                from_fn(|rate| edge_exposure[rate] + f64::from(field[EDGE_RATES + rate]) * (1.0 - left[rate]));
+            let edges = from_fn(|rate| f64::from(field[rate]) * rates[rate] * left[rate]);
+            events.extend(target.map(|&node| Event { gap, shares: shares_of(node as usize), edges }));
+        }
+    }
+    events.sort_by(|a, b| a.gap.total_cmp(&b.gap));
+    let bins = bins(&events, &gaps);
+
+    let mut levels: Vec<f64> = bins.iter().map(|bin| 0.5 * (bin.events.len() as f64 + 0.5) / bin.exposure).collect();
+    let (mut gains, mut blend): (ByRate, _) = (mix.map(|share| 0.001 + share / 2.0), 0.5);
+    for _ in 0..ROUNDS {
+        let (mut by_rate, mut by_share) = ([0.0; EDGE_RATES], [0.5; 2]);
+        for (bin, level) in bins.iter().zip(&mut levels) {
+            let mut count = 0.5;
+            for Event { shares, edges, .. } in bin.events {
+                let parts = [*level * blend * shares[0], *level * (1.0 - blend) * shares[1]];
+                let inverse = 1.0 / (parts[0] + parts[1] + dot(&gains, edges));
+                by_rate = from_fn(|rate| by_rate[rate] + edges[rate] * inverse);
+                by_share = from_fn(|part| by_share[part] + parts[part] * inverse);
+                count += (parts[0] + parts[1]) * inverse;
+            }
+            *level = count / bin.exposure;
+        }
+        // Five events' worth of the edge fit's own mix steadies a small data set.
+        gains = from_fn(|rate| (gains[rate] * by_rate[rate] + 5.0 * mix[rate]) / (edge_exposure[rate] + 5.0));
+        blend = by_share[0] / (by_share[0] + by_share[1]);
+    }
+    let knots = bins.iter().zip(levels).map(|(bin, level)| (bin.middle, (level * scales.mean_gap).ln())).collect();
+    let base = (0..stats.nodes())
+        .map(shares_of)
+        .map(|shares| (blend * shares[0] + (1.0 - blend) * shares[1]) / scales.mean_gap);
+    Calibration { shape: TimeShape { knots }, gains, base: base.collect() }
+}
+
+struct Bin<'a> {
+    events: &'a [Event],
+    /// The ticks that intervals spend in it.
+    exposure: f64,
+    /// In log1p(tau).
+    middle: f64,
+}
+
+/// `events` are sorted by gap. `gaps` also has the intervals that end with no event.
+fn bins<'a>(mut events: &'a [Event], gaps: &[f64]) -> Vec<Bin<'a>> {
+    let (mut bins, mut start, longest) = (Vec::new(), 0.0f64, gaps.iter().copied().fold(0.0, f64::max));
+    while start < longest {
+        let least = (start.ln_1p() + BIN_WIDTH).exp_m1();
+        let mut count = events.partition_point(|event| event.gap <= least).max(BIN_EVENTS);
+        if count + BIN_EVENTS / 2 > events.len() {
+            count = events.len();
+        }
+        let own = events.split_off(..count).expect("no more than there are");
+        // After the last event comes one bin of silence, if observation went on.
+        let end = own.last().map_or(longest, |last| last.gap.max(least));
+        let exposure = gaps.iter().map(|gap| gap.clamp(start, end) - start).sum::<f64>().max(1e-9);
+        let middle = if own.is_empty() {
+            start.ln_1p() + BIN_WIDTH
+        } else {
+            own.iter().map(|event| event.gap.ln_1p()).sum::<f64>() / count as f64
+        };
+        let earliest = bins.last().map_or(0.0, |before: &Bin| before.middle + BIN_WIDTH / 2.0);
+        bins.push(Bin { events: own, exposure, middle: middle.max(earliest) });
+        start = end;
+    }
+    bins
+}

@@ -1,0 +1,204 @@
+use crate::common::{self, gpu, gpu_with};
+use grpp_gpu::check::{
+    Case, Findings, Fixture, Shape, TOLERANCE, Workload, cases, finite_differences, gradcheck, relative_error,
+};
+use grpp_gpu::gpu::{Options, TILE_SIDES};
+use grpp_gpu::kernels::random::Key;
+use grpp_gpu::kernels::{Event, Latent, NONE, Op, WeightGradient};
+use grpp_gpu::models::{Times, network};
+use grpp_gpu::train::Learner;
+use grpp_gpu::{Context, Device, Kind, Silent, cpu};
+
+fn assert_passes(device: &mut dyn Device, cases: &[Case]) -> Findings {
+    let findings = gradcheck(device, cases, &Silent).unwrap();
+    assert!(findings.failures().is_empty(), "{}: {:#?}", device.info().name, findings.failures());
+    findings
+}
+
+#[test]
+fn f64_gradients_match_finite_differences() {
+    let mut findings = Findings::default();
+    for case in cases(1, 0, 12) {
+        let lengths = case.lengths.iter().map(|&length| length.min(9)).collect();
+        finite_differences(
+            &Case { nodes: case.nodes.min(60), samples: case.samples.min(10), lengths, ..case },
+            &mut findings,
+        )
+        .unwrap();
+    }
+    assert!(findings.0[0].comparisons > 200 && findings.0[0].error < 1e-5, "{:?}", findings.0);
+}
+
+#[test]
+fn every_instruction_set_matches_f64() {
+    for (seed, mut device) in cpu::open_all(cpu::Options { poison: true, ..Default::default() }).into_iter().enumerate()
+    {
+        assert_passes(&mut *device, &cases(seed as u64, 6, 512));
+    }
+}
+
+#[test]
+fn every_shader_matches_f64() {
+    let Some(mut device) = gpu() else { return };
+    let cases = cases(0, 3, device.info().max_width);
+    let findings = assert_passes(&mut device, &cases);
+    assert!(Op::NAMES.iter().all(|name| findings.0.iter().any(|finding| finding.check == *name)));
+}
+
+#[test]
+fn the_tile_of_a_product_cannot_change_its_result() {
+    let results = TILE_SIDES.map(|side| {
+        let device: &mut dyn Device = &mut gpu_with(Options { tile_side: Some(side), ..Default::default() })?;
+        let mut random = |rows: usize, cols| {
+            device.upload(&(0..rows * cols).map(|at| Key(cols as u32).with(at).normal()).collect::<Vec<_>>(), cols)
+        };
+        let (input, weight, bias) = (random(301, 132), random(196, 132), random(1, 68));
+        let out = device.linear(input, weight, Some(bias));
+        let (back, gradients) = (device.product(out, weight), device.zeros(197, 132));
+        device.run(WeightGradient {
+            d_out: out,
+            input,
+            d_weight: gradients.rows(0..196),
+            d_bias: Some(gradients.rows(196..197)),
+        });
+        Some([out, back, gradients].map(|matrix| device.read(matrix).unwrap()))
+    });
+    assert!(results[0] == results[1]);
+}
+
+#[test]
+fn a_node_table_larger_than_one_buffer_gives_the_same_weights() {
+    let case = Case {
+        kind: Kind::Grpp,
+        nodes: 5000,
+        dim: 20,
+        lengths: vec![30, 9, 2],
+        once: true,
+        samples: 40,
+        dropout: 0.2,
+        key: Key(3),
+    };
+    let fixture = Fixture::new(&case);
+    let (network, step) = (network(&fixture.spec), fixture.step());
+    let run = |device: &mut dyn Device| {
+        let learner = Learner::new(device, &*network, &fixture.values);
+        (1..=2).for_each(|number| learner.step(device, &step, number, 0.01, 0.1, Context::QUIET.peers).unwrap());
+        let encoded = network.encode(device, &learner.weights, &step.0).unwrap();
+        let totals = encoded
+            .intensity(device, &Times::shared(vec![1.0], step.0.events.len()))
+            .totals(device, &step.0.places)
+            .unwrap();
+        (learner.weights.shards.len(), learner.weights.read(device).unwrap(), totals)
+    };
+    let check = |whole: &mut dyn Device, split: &mut dyn Device| {
+        let (whole, split) = (run(whole), run(split));
+        assert_eq!((whole.0, split.0), (1, 4));
+        assert!(whole.1 == split.1 && whole.1 != fixture.values);
+        assert!(relative_error(&split.2, &whole.2) < 1e-6);
+    };
+    check(&mut *common::cpu(), &mut *cpu::open(cpu::Options { max_elements: 32_000, poison: true }));
+    if let (Some(mut whole), Some(mut split)) =
+        (gpu(), gpu_with(Options { max_elements: 32_000, ..Default::default() }))
+    {
+        check(&mut whole, &mut split);
+    }
+}
+
+#[test]
+fn a_step_reads_nothing_back_and_its_dispatches_do_not_grow_with_length() {
+    let Some(mut device) = gpu() else { return };
+    let counts = [2, 250].map(|length| {
+        let shape = Shape { nodes: 20, sequences: 2, length, dim: 8, ..Shape::STANDARD };
+        let speed = Workload::new(shape, &mut device).unwrap().measure(&mut device, 1).unwrap();
+        (speed.dispatches_per_step, speed.read_backs_per_step)
+    });
+    assert_eq!(counts, [(counts[0].0, 0); 2]);
+    assert!((50..120).contains(&counts[0].0));
+}
+
+/// On a driver that cuts loops short this is refused; on any other it is right.
+#[test]
+fn a_very_long_loop_is_right_or_refused() {
+    let Some(mut gpu) = gpu() else { return };
+    let (cuts, depth) = (gpu.cuts_loops_short(), 200_000);
+    assert!(cuts || std::env::var_os("GRPP_EXPECT_SHORT_LOOPS").is_none());
+    let device: &mut dyn Device = &mut gpu;
+    let ones = device.upload(&vec![1.0; 4 * depth], depth);
+    let out = device.linear(ones, ones, None);
+    match device.read(out) {
+        Ok(values) => assert!(!cuts && values == [depth as f64; 16]),
+        Err(error) => assert!(cuts && error.to_string().contains("Mesa 25"), "{error}"),
+    }
+}
+
+#[test]
+fn a_lost_device_is_an_error() {
+    let Some(mut gpu) = gpu() else { return };
+    let matrix = (&mut gpu as &mut dyn Device).zeros(4, 4);
+    gpu.lose_device();
+    assert!(gpu.read(matrix).unwrap_err().to_string().contains("GPU"));
+    assert!(gpu.submit().is_err());
+}
+
+/// softplus(x) is log1p(e^x), and the edges' integral is an expm1: each value must be right on its own.
+#[test]
+fn tiny_arguments_keep_their_relative_accuracy() {
+    let mut devices = vec![common::cpu()];
+    devices.extend(gpu().map(|gpu| Box::new(gpu) as Box<dyn Device>));
+    let sizes: Vec<f64> = (0..64).map(|step| 1e-12 * 1.62f64.powi(step)).collect();
+    for mut device in devices {
+        let close = |device: &mut dyn Device, found, expected: fn(f64) -> f64| {
+            for (found, &size) in device.read(found).unwrap().into_iter().zip(&sizes) {
+                assert!(
+                    (found / expected(size) - 1.0).abs() < TOLERANCE / 10.0,
+                    "{}: {found} at {size}",
+                    device.info().name
+                );
+            }
+        };
+        let (edge, zeros) =
+            (device.upload(&sizes.iter().map(|size| size.ln()).collect::<Vec<_>>(), 16), device.zeros(64, 8));
+        let (events, z, gain) = (device.upload_ids(&[0, 1, 2, 3], 1), device.alloc(4, 8), device.alloc(4, 16));
+        let (rate, tau) = (zeros.rows(0..1), zeros.rows(0..4).cols(0..1));
+        device.run(Latent {
+            events,
+            keys: None,
+            dropout: 0.0,
+            heads: zeros,
+            edge: Some(edge),
+            excitation: None,
+            rate,
+            tau,
+            z,
+            gain: Some(gain),
+        });
+        close(&mut *device, gain, f64::ln_1p);
+
+        let field: Vec<f64> = sizes.iter().flat_map(|&gap| [1.0 / 16.0; 32].into_iter().chain([gap])).collect();
+        let (field, ones, targets) =
+            (Some(device.upload(&field, 33)), device.upload(&[1.0; 16], 16), device.upload_ids(&[NONE; 64], 1));
+        let [nll, d_latent, d_target] = [1, 8, 12].map(|cols| device.alloc(64, cols));
+        let (bias, gain, edge_rate) = (zeros.cols(0..1), Some(ones.repeat(64)), Some(ones));
+        device.run(Event {
+            latent: zeros,
+            table: zeros,
+            bias,
+            targets,
+            weights: bias,
+            gain,
+            field,
+            edge_rate,
+            nll,
+            d_latent,
+            d_target,
+            d_gain: None,
+        });
+        close(&mut *device, nll, |gap| -(-gap).exp_m1());
+    }
+}
+
+#[test]
+fn other_widths_are_refused_with_the_nearest() {
+    let refusal = |width| Kind::Grpp.check_width(width, common::cpu().info()).unwrap_err().to_string();
+    assert!(refusal(50).ends_with("are 48 and 52") && refusal(3).ends_with("is 8") && refusal(600).ends_with("is 512"));
+}

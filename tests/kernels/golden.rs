@@ -1,0 +1,245 @@
+//! The CPU in f64 against values and autograd gradients from the PyTorch definition of the model.
+
+use grpp_gpu::batch::{Batch, ColumnSampler, GraphSample, Pool, Rule, Sampling, Scheme, Windowing};
+use grpp_gpu::check::loss_and_gradients;
+use grpp_gpu::data::{Nodes, Sequence, Sparse, Stats};
+use grpp_gpu::edges::{self, Bounds, window_fields};
+use grpp_gpu::infer::{Fields, Outlook, interval_nll};
+use grpp_gpu::kernels::random::Key;
+use grpp_gpu::kernels::{NEIGHBOURS, NONE};
+use grpp_gpu::models::{Encoded, Grpp, Network, Spec, Store, Times, Values};
+use grpp_gpu::train::blank_spec;
+use serde_json::Value;
+
+const NODES: usize = 9;
+const WIDTH: usize = 16;
+const WINDOWING: Windowing = Windowing { length: 6, context: 2 };
+
+fn golden() -> Value {
+    let golden: Value = serde_json::from_str(include_str!("../fixtures/golden.json")).unwrap();
+    assert_eq!(golden["cases"].as_array().unwrap().len(), 6);
+    golden
+}
+
+fn numbers(value: &Value) -> Vec<f64> {
+    value.as_array().map_or_else(|| vec![value.as_f64().unwrap()], |items| items.iter().flat_map(numbers).collect())
+}
+
+#[track_caller]
+fn assert_close(name: &str, found: &[f64], expected: &[f64], tolerance: f64) {
+    assert_eq!(found.len(), expected.len(), "{name}");
+    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
+        assert!(
+            (found - expected).abs() <= tolerance * expected.abs().max(1.0),
+            "{name}[{index}] is {found}, not {expected}"
+        );
+    }
+}
+
+fn dense(matrix: &Sparse) -> Vec<f64> {
+    (0..(NODES * NODES) as u32).map(|at| matrix.get(at / NODES as u32, at % NODES as u32)).collect()
+}
+
+/// The spec has the case's own edge weights. Also gives the prior.
+fn read_case(case: &Value) -> (Spec, Vec<Sequence>, Vec<f64>) {
+    let sequence = |found: &Value| {
+        let nodes = numbers(&found["nodes"]).into_iter().map(|node| node as u32).collect();
+        Sequence { end: found["end"].as_f64(), ..Sequence::new(numbers(&found["times"]), nodes) }
+    };
+    let sequences: Vec<Sequence> = case["sequences"].as_array().unwrap().iter().map(sequence).collect();
+    let (mut stats, counts) = Stats::new(&sequences, NODES, None, 256).unwrap();
+    stats.neighbours.chunks_mut(NEIGHBOURS).for_each(|row| row[3..].fill(NONE));
+    let (kind, once) = (serde_json::from_value(case["model"].clone()).unwrap(), case["stats"]["once"] == true);
+    let mut spec = blank_spec(kind, WIDTH, once, WINDOWING, Nodes { names: vec![String::new(); NODES] }, stats);
+    let weights = numbers(&case["edges"]["weights"])
+        .into_iter()
+        .zip(0..)
+        .map(|(weight, at)| (at / NODES as u32, at % NODES as u32, weight));
+    spec.edges = Some(Sparse::new(NODES, weights.filter(|entry| entry.2 > 0.0).collect()).into());
+    let totals = counts.row_sums();
+    (
+        spec,
+        sequences,
+        dense(&counts).iter().enumerate().map(|(at, count)| count / totals[at / NODES].max(1.0)).collect(),
+    )
+}
+
+#[test]
+fn statistics_and_windows_match() {
+    for case in golden()["cases"].as_array().unwrap() {
+        let (spec, sequences, prior) = read_case(case);
+        let (scales, expected) = (spec.stats.scales, &case["stats"]);
+        for (name, value) in serde_json::to_value(scales).unwrap().as_object().unwrap() {
+            assert_close(name, &numbers(value), &numbers(&expected[name]), 1e-8);
+        }
+        let neighbours: Vec<f64> = spec
+            .stats
+            .neighbours
+            .chunks(NEIGHBOURS)
+            .flat_map(|row| &row[..3])
+            .map(|&node| f64::from(node as i32))
+            .collect();
+        for (name, found) in [
+            ("neighbours", neighbours),
+            ("prior", prior),
+            ("rate", scales.rates(WIDTH)),
+            ("edge_rate", scales.edge_rates().into()),
+        ] {
+            assert_close(name, &found, &numbers(&expected[name]), 1e-8);
+        }
+        let windows = Pool::new(&sequences, WINDOWING).windows.into_iter().map(|window| {
+            serde_json::json!({ "nodes": sequences[window.sequence].nodes[window.start..window.end], "context": window.first - window.start })
+        });
+        assert_eq!(windows.collect::<Value>(), case["windows"]);
+    }
+}
+
+#[test]
+fn the_edge_fit_without_bounds_matches() {
+    for case in &golden()["cases"].as_array().unwrap()[..2] {
+        let (spec, sequences, _) = read_case(case);
+        let fit = edges::fit(
+            &Pool::new(&sequences, WINDOWING),
+            &spec.stats,
+            spec.header.once,
+            None,
+            false,
+            Some(3.0),
+            Bounds::OFF,
+        );
+        assert_close("weights", &dense(&fit.edges(None).outgoing), &numbers(&case["edges"]["weights"]), 1e-4);
+        assert_close("mix", &fit.mix, &numbers(&case["edges"]["mix"]), 1e-4);
+    }
+}
+
+/// The step with the golden file's conventions: one blur draw, the given edges, and the exact sum over the prior.
+fn golden_step<'a>(
+    spec: &Spec,
+    pool: &Pool<'a>,
+    prior: &[f64],
+    weight_of: impl Fn(usize) -> f64,
+) -> (Batch<'a>, Sampling) {
+    let (stats, windows, rule) = (&spec.stats, &pool.batches(usize::MAX, None)[0], Rule::gauss_legendre(4));
+    let sampler = &ColumnSampler::new(&stats.frequency, 0);
+    let scheme =
+        Scheme { stats, needs: spec.needs(), sampler, rule: rule.clone(), dropout: 0.0, gamma: 0.0, prior: None };
+    let (mut batch, mut sampling) = scheme.step(pool, windows, 0..windows.len(), Key(0), 0);
+    batch.blurred = batch
+        .gaps
+        .iter()
+        .zip(&batch.targets)
+        .map(|(&gap, &target)| if target == NONE { gap } else { stats.scales.blur(gap, 0.75) })
+        .collect();
+    (sampling.tau, sampling.weights) = rule.apply(&batch, sampling.scale);
+    let fields = windows.iter().flat_map(|window| {
+        window_fields(
+            spec.edges.as_ref().unwrap(),
+            &stats.scales,
+            spec.header.once,
+            &pool.sequences[window.sequence],
+            window,
+        )
+    });
+    batch.field = fields
+        .zip(&batch.blurred)
+        .flat_map(|([target, live], &gap)| target.into_iter().chain(live).chain([gap]))
+        .collect();
+    let ended = batch.places.iter().enumerate().filter(|(_, place)| place.target().is_some());
+    let pairs = ended.flat_map(|(interval, place)| {
+        let (source, weight) = (place.node(), weight_of(interval));
+        (0..NODES as u32)
+            .zip(&prior[source as usize * NODES..])
+            .map(move |(target, share)| (source, target, weight * share))
+    });
+    sampling.graph = GraphSample::new(pairs, &sampler.draw(Key(0)), &mut batch.rows);
+    (batch, sampling)
+}
+
+#[test]
+fn values_and_gradients_match() {
+    let golden = golden();
+    for case in golden["cases"].as_array().unwrap() {
+        let (mut spec, sequences, prior) = read_case(case);
+        let mut pool = Pool::new(&sequences, WINDOWING);
+        pool.fields = vec![[0.0; 32]; pool.intervals()];
+        let count = pool.intervals();
+        let step = golden_step(&spec, &pool, &prior, |_| 0.3 / count as f64);
+        let one_by_one: Vec<_> =
+            (0..count).map(|own| golden_step(&spec, &pool, &prior, |interval| f64::from(interval == own))).collect();
+        // The file's rows are in window order, and a batch's longest first.
+        let order: Vec<usize> = pool.batches(usize::MAX, None)[0]
+            .iter()
+            .flat_map(|window| window.offset..window.offset + window.scored())
+            .collect();
+        let check = |name: &str, found: &[f64], expected: &Value| {
+            let (expected, width) = (numbers(expected), found.len() / count);
+            let reordered: Vec<f64> = order.iter().flat_map(|row| &expected[row * width..][..width]).copied().collect();
+            assert_close(&format!("{name} of {}", case["model"]), found, &reordered, 1e-8);
+        };
+        for (name, start) in [("at_target", 0), ("at_live", 16)] {
+            check(
+                name,
+                &step.0.field.chunks(33).flat_map(|row| &row[start..start + 16]).copied().collect::<Vec<_>>(),
+                &case["edges"][name],
+            );
+        }
+
+        spec.edges = spec.edges.filter(|_| spec.header.kind.has_edges());
+        let (model, batch, mut device) = (
+            Grpp::new(&spec),
+            &step.0,
+            grpp_gpu::cpu::open_f64(grpp_gpu::cpu::Options { poison: true, ..Default::default() }),
+        );
+        let (device, table) = (&mut *device, model.table());
+        let mut values: Values<f64> = table.zeros();
+        table
+            .parameters
+            .iter()
+            .for_each(|parameter| values.set(parameter, &numbers(&golden["parameters"][parameter.name]["values"])));
+
+        let ([likelihood, regulariser], gradients) = loss_and_gradients(device, &model, &values, &step).unwrap();
+        let ticks = batch.targets.iter().filter(|&&target| target != NONE).count() as f64 / count as f64
+            * spec.stats.scales.tick.ln();
+        assert_close("loss", &[likelihood + ticks + regulariser], &numbers(&case["loss"]), 1e-8);
+        for parameter in &table.parameters {
+            let expected = case["gradients"].get(parameter.name).map_or(vec![0.0; parameter.place.size()], numbers);
+            assert_close(parameter.name, &gradients.get(parameter), &expected, 1e-8);
+        }
+        assert!(
+            case["gradients"]
+                .as_object()
+                .unwrap()
+                .keys()
+                .all(|name| table.parameters.iter().any(|parameter| parameter.name == name))
+        );
+        if spec.needs().regulariser {
+            let losses: Vec<f64> =
+                one_by_one.iter().map(|step| loss_and_gradients(device, &model, &values, step).unwrap().0[1]).collect();
+            check("graph_loss", &losses, &case["graph_loss"]);
+        }
+
+        let weights = Store::new(device, table, &values);
+        let moment = model.forward(device, &weights, batch);
+        let encoded = device.gather(moment.tape.encoded, moment.events);
+        check("encoded", &device.read(encoded).unwrap(), &case["encoded"]);
+        check("state", &moment.states(device).unwrap(), &case["state"]);
+        let z = moment.z(device, &Times::shared(vec![0.0, 1e30], count)).0;
+        let [now, base] = [0, WIDTH].map(|start| device.read(z.cols(start..start + WIDTH)).unwrap());
+        check("base", &base, &case["base"]);
+        check(
+            "excitation",
+            &now.iter().zip(&base).map(|(now, base)| now - base).collect::<Vec<_>>(),
+            &case["excitation"],
+        );
+        check("gain", &moment.gains(device).unwrap().unwrap_or(vec![0.0; 16 * count]), &case["gain"]);
+
+        let outlook = Outlook::new(device, &spec, &moment, &batch.places, Fields::FromHistory).unwrap();
+        let nll = interval_nll(device, &spec, batch, &moment, &outlook, &Rule::gauss_legendre(4)).unwrap();
+        check("nll", &nll.iter().map(|both| both.0).collect::<Vec<_>>(), &case["nll"]);
+        let (timing, mut chances) = (outlook.timing(device, None).unwrap(), vec![Vec::new(); count]);
+        let keep = |all: &mut Vec<f64>, _: usize, values: &[f64]| all.extend(values.iter().map(|value| value.max(0.0)));
+        let gaps = outlook.next_nodes(device, &timing, &mut chances, keep).unwrap();
+        check("next_node", &chances.concat(), &case["next_node"]);
+        check("next_gap", &gaps.iter().map(|gap| gap * spec.stats.scales.tick).collect::<Vec<_>>(), &case["next_gap"]);
+    }
+}
