@@ -26,7 +26,7 @@ def measure(args: argparse.Namespace, events: int, folder: Path) -> None:
         subprocess.run([args.binary, *map(str, words), *given], check=True, capture_output=True)
 
     command("simulate", args.data, events=events, out=file)
-    frame = pd.read_csv(file, float_precision="round_trip")
+    frame = pd.read_csv(file)
     jobs = {
         "fit": (
             lambda: command("train", file, "--overwrite", out=run, **settings),

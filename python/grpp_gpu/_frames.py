@@ -1,0 +1,218 @@
+"""Frames go to the library as whole columns, and results come back in the same dtypes."""
+
+import contextlib
+import datetime
+import os
+import sys
+import unicodedata
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+# Of pandas or of polars, which is optional.
+Series: TypeAlias = Any
+DataFrame: TypeAlias = Any
+Array: TypeAlias = NDArray[Any]
+Path: TypeAlias = str | os.PathLike[str]
+
+
+class Style:
+    """How an input looked: its library, its zone, and the distinct values of its columns. This one is pandas."""
+
+    def __init__(self) -> None:
+        self.distinct: dict[str, tuple[Series, list[str]]] = {}
+        self.zone: Any = None
+
+    def export(self, column: Series, role: str) -> object:
+        """A column as `Column` in src/python/frames.rs takes it."""
+        # With a missing value it goes as text, and the library names the row.
+        if role == "time" and len(column) and (values := self.times(column)) is not None:
+            if values.dtype.kind == "M":
+                tick = np.array(1, values.dtype).astype("M8[ns]").view(np.int64)
+                return values.view(np.int64), int(tick), str(self.factorise(column[:1])[2][0])
+            if values.dtype in (np.float32, np.float64):
+                return np.require(values, requirements="A")
+            if values.dtype.kind in "iu" and np.can_cast(values.dtype, np.int64):
+                return np.require(values, np.int64, "A")
+        codes, distinct, labels = self.factorise(column)
+        if role in ("sequence", "node"):
+            self.distinct[role] = distinct, labels
+        return codes.astype(np.int64, copy=False), labels
+
+    def restore(self, role: str, names: list[str]) -> Series:
+        """The library's names as values of the input's column, or as text if they cannot be."""
+        text = self.series(names)
+        if role not in self.distinct:
+            return text
+        distinct, labels = self.distinct[role]
+        if labels == names:
+            return distinct
+        places = {unicodedata.normalize("NFC", label.strip()): place for place, label in enumerate(labels)}
+        with contextlib.suppress(KeyError):
+            return self.take(distinct, np.array([places[name] for name in names]))
+        # The model knows nodes that this input lacks.
+        cast = self.cast(text, distinct)
+        return cast if cast is not None and self.factorise(cast)[2] == names else text
+
+    def table(self, table: list[tuple[str, str, bytearray]], offset: int | None = None, **names: Series) -> DataFrame:
+        """A result as a frame. The columns in `names` hold indices into them."""
+        columns = {}
+        for name, dtype, data in table:
+            values = np.frombuffer(data, dtype)
+            if name in names:
+                columns[name] = self.take(names[name], values)
+            elif values.dtype.kind == "M" and offset is not None:
+                columns[name] = self.zoned(values, offset)
+            else:
+                columns[name] = self.nullable(values)
+        return self.frame(columns)
+
+    def column(self, frame: DataFrame, at: int) -> Series:
+        return frame.iloc[:, at]
+
+    def times(self, column: Series) -> Array | None:
+        """A column of numbers or of dates in UTC, if it is that and whole."""
+        if column.dtype.kind not in "iufM" or column.hasnans:
+            return None
+        if column.dtype.kind != "M":
+            return np.asarray(column, getattr(column.dtype, "numpy_dtype", None))
+        dates = pd.DatetimeIndex(column)
+        self.zone = dates.tz
+        return (dates.tz_convert(None) if dates.tz else dates).to_numpy()
+
+    def factorise(self, column: Series) -> tuple[Array, Series, list[str]]:
+        """Each row's index into the distinct values (-1 if missing), those values, and their text."""
+        codes, distinct = column.factorize()
+        return codes, pd.Series(distinct, dtype=column.dtype), distinct.astype(str).tolist()
+
+    def cast(self, text: Series, like: Series) -> Series | None:
+        categorical = isinstance(like.dtype, pd.CategoricalDtype)
+        with contextlib.suppress(ValueError, TypeError, OverflowError):
+            cast = text.astype(like.dtype.categories.dtype if categorical else like.dtype)
+            return cast.astype(like.dtype) if categorical and cast.isin(like.dtype.categories).all() else cast
+        return None
+
+    def take(self, values: Series, codes: Array) -> Series:
+        missing = codes.min(initial=0) < 0
+        if missing and values.dtype.kind in "iub":
+            values = values.convert_dtypes()
+        return pd.Series(values.array.take(codes, allow_fill=missing), dtype=values.dtype, copy=False)
+
+    def nullable(self, values: Array) -> Series:
+        missing = values.dtype.kind == "i" and values.min(initial=0) < 0
+        return pd.arrays.IntegerArray(values, values < 0) if missing else values
+
+    def zoned(self, values: Array, offset: int) -> Series:
+        zone = self.zone or datetime.timezone(datetime.timedelta(seconds=offset))
+        return pd.DatetimeIndex(values, tz="UTC").tz_convert(zone)
+
+    def series(self, values: list[str]) -> Series:
+        return pd.Series(values)
+
+    def frame(self, columns: Mapping[str, Series]) -> DataFrame:
+        return pd.DataFrame(columns, copy=False)
+
+
+class PolarsStyle(Style):
+    @property
+    def pl(self) -> Any:  # noqa: ANN401
+        import polars
+
+        return polars
+
+    def column(self, frame: DataFrame, at: int) -> Series:
+        column = frame.to_series(at)
+        return column.fill_nan(None) if column.dtype.is_float() else column
+
+    def times(self, column: Series) -> Array | None:
+        if column.has_nulls() or not (column.dtype.is_numeric() or column.dtype in (self.pl.Datetime, self.pl.Date)):
+            return None
+        self.zone = getattr(column.dtype, "time_zone", None)
+        return np.asarray(column.to_numpy())
+
+    def factorise(self, column: Series) -> tuple[Array, Series, list[str]]:
+        distinct = column.drop_nulls().unique(maintain_order=True)
+        indexed = distinct.to_frame("value").with_row_index()
+        codes = column.to_frame("value").join(indexed, on="value", how="left", maintain_order="left")["index"]
+        return codes.cast(self.pl.Int64).fill_null(-1).to_numpy(), distinct, distinct.cast(self.pl.String).to_list()
+
+    def cast(self, text: Series, like: Series) -> Series | None:
+        with contextlib.suppress(self.pl.exceptions.PolarsError):
+            return text.cast(like.dtype)
+        return None
+
+    def take(self, values: Series, codes: Array) -> Series:
+        return values.gather(self.nullable(codes))
+
+    def nullable(self, values: Array) -> Series:
+        column = self.pl.Series(values, nan_to_null=True)
+        return column.replace(-1, None) if values.dtype.kind == "i" and values.min(initial=0) < 0 else column
+
+    def zoned(self, values: Array, offset: int) -> Series:
+        return self.pl.Series(values).dt.replace_time_zone("UTC").dt.convert_time_zone(self.zone or "UTC")
+
+    def series(self, values: list[str]) -> Series:
+        return self.pl.Series(values)
+
+    def frame(self, columns: Mapping[str, Series]) -> DataFrame:
+        return self.pl.DataFrame(columns)
+
+
+class Frame:
+    """What the library sees of a frame. It finds the columns by `header`, and asks for those that it needs."""
+
+    def __init__(self, frame: DataFrame, name: str, style: Style) -> None:
+        self.frame, self.name, self.style = frame, name, style
+        self.header, self.rows = [str(column) for column in frame.columns], len(frame)
+
+    def export(self, at: int, role: str) -> object:
+        return self.style.export(self.style.column(self.frame, at), role)
+
+
+Source: TypeAlias = Path | Frame
+
+
+def _is(value: object, module: str, name: str) -> bool:
+    """`isinstance` for an optional library, without importing it."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _frame(given: object, name: str, tuples: Mapping[int, tuple[str, ...]]) -> DataFrame:
+    if isinstance(given, tuple) and len(given) in tuples:
+        given = dict(zip(tuples[len(given)], given, strict=True))
+    if isinstance(given, Mapping):
+        # Columns go by position: pandas would align Series by their index.
+        return pd.DataFrame({key: getattr(column, "array", column) for key, column in given.items()}, copy=False)
+    if isinstance(given, np.ndarray) and given.dtype.names:
+        return pd.DataFrame(given)
+    if isinstance(given, pd.DataFrame) or _is(given, "polars", "DataFrame"):
+        return given
+    forms = " or ".join(f"({', '.join(columns)})" for columns in tuples.values())
+    raise TypeError(
+        f"{name} must be a path, a pandas or polars DataFrame, a dict of columns, or a tuple {forms}, "
+        f"not {type(given).__name__}"
+    )
+
+
+def source_of(given: object, name: str = "events") -> tuple[Source, Style]:
+    """The style is complete once the library has read the source."""
+    if isinstance(given, str | os.PathLike):
+        return given, Style()
+    frame = _frame(given, name, {3: ("sequence", "time", "node"), 2: ("time", "node")})
+    style = Style() if isinstance(frame, pd.DataFrame) else PolarsStyle()
+    return Frame(frame, name, style), style
+
+
+def graph_of(given: DataFrame) -> Path | bytes | None:
+    """A path as it is, and a graph in memory as CSV."""
+    if given is None or isinstance(given, str | os.PathLike):
+        return given
+    columns = ("source", "target", "weight")
+    if _is(given, "networkx", "Graph"):
+        given = pd.DataFrame(given.to_directed(as_view=True).edges(data="weight", default=1), columns=columns)
+    frame = _frame(given, "graph", {3: columns, 2: columns[:2]})
+    text: str = frame.to_csv(index=False) if isinstance(frame, pd.DataFrame) else frame.write_csv()
+    return text.encode()
