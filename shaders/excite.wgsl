@@ -185,11 +185,14 @@ fn backward_sweeps(@builtin(workgroup_id) group: vec3u, @builtin(local_invocatio
     let query = part_of(own.event, QUERY, own.quad);
     var d_query = ZERO;
     var d_v = ZERO;
+    // The row's gradients sum to 0, so any constant may be taken from their factors. Taking a typical one keeps the
+    // rounding of that sum out of the result.
+    let typical = pair(query, part_of(own.event, KEY, own.quad));
     for (var n = 0u; n < own.count; n++) {
         let r = pair(query, part_of(own.event - args.strict - n, KEY, own.quad));
-        let weighted = pair_terms(own.event, n).y * r;
+        let weighted = pair_terms(own.event, n).y * (r - typical);
         d_v += weighted;
-        d_query += weighted * (r - 1.0);
+        d_query += weighted * (r + typical - 1.0);
     }
 
     let key = part_of(own.event, KEY, own.quad);

@@ -73,6 +73,3 @@ pub use peers::{Context, Peers};
 pub use progress::{Progress, Silent};
 pub use run::{ForecastOptions, InfluenceMethod, PredictOptions, Run, RunMetrics, RunOptions, ScoreOptions, train};
 pub use train::Settings;
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}

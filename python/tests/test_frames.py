@@ -51,7 +51,7 @@ def test_polars_in_polars_out(dtype: pl.DataType, model: GRPP, events: pd.DataFr
 
 def test_an_unknown_node_warns_and_leaves_a_row_of_blanks(model: GRPP) -> None:
     columns = {"sequence": [" a", "b"], "time": [0, 0], "node": [10, 99]}
-    with pytest.warns(UserWarning, match="1 events of events are at nodes that the model does not know") as caught:
+    with pytest.warns(UserWarning, match="at unknown nodes.* are left out: 1") as caught:
         found, forecast = model.predict(columns, top=1), model.forecast(pl.DataFrame(columns), 5, samples=5)
     assert caught[0].filename == __file__
     assert found["sequence"].to_list() == [" a", "b"]

@@ -45,8 +45,7 @@ impl<V: Lanes> Cpu<V> {
                     }
                     let [values, mean, variance] = [values, mean, variance].map(|all| unsafe { all.row_mut(index) });
                     lanes!(V, c in values.len() => {
-                        // The tiny terms keep the moments of an idle weight from decaying into denormals.
-                        let g = V::load(gradient.row(row), c).mul_add(clip, V::of(1e-17));
+                        let g = V::load(gradient.row(row), c) * clip;
                         let m = V::load(mean, c).mul_add(V::of(beta_1), g * V::of(1.0 - beta_1));
                         let v = V::load(variance, c).mul_add(V::of(beta_2), g * g * V::of(1.0 - beta_2));
                         let step = m * V::of(op.step_size) / ((v * V::of(op.variance_correction)).sqrt() + V::of(1e-8));

@@ -2,7 +2,7 @@
 //!
 //! With r = 1 / (1 + e^2q e^2k), tanh(q + k) = 1 - 2r, and the 1 drops out of the softmax.
 
-use super::lanes::{Lanes, Real, lanes};
+use super::lanes::{Lanes, Real, dot, lanes};
 use super::memory::{Rows, Scratch};
 use super::propagate::softmax;
 use super::{Cpu, span};
@@ -63,13 +63,10 @@ impl<V: Lanes> Cpu<V> {
                         lanes!(V, c in d => { sum = pair::<V>(query, key, c).mul_add(V::load(v_score, c), sum); });
                         shares.push(sum.sum() * Real::of(-2.0));
                     }
-                    let saved = scores.map(|scores| unsafe { scores.row_mut(i) }.split_at_mut(1));
-                    let saved =
-                        saved.map(|(log_sum, scores)| (log_sum, scores[..shares.len()].copy_from_slice(&shares)));
+                    let mut saved = scores.map(|scores| unsafe { scores.row_mut(i) });
+                    saved.iter_mut().for_each(|saved| saved[1..=shares.len()].copy_from_slice(&shares));
                     let log_sum = softmax::<V>(&mut shares);
-                    if let Some((slot, ())) = saved {
-                        slot[0] = log_sum;
-                    }
+                    saved.iter_mut().for_each(|saved| saved[0] = log_sum);
                     let out = unsafe { out.row_mut(i) };
                     out.fill(Real::of(0.0));
                     restart(running, steps.row(i - start), op.strict);
@@ -132,6 +129,9 @@ impl<V: Lanes> Cpu<V> {
                         mean += share * sum.sum();
                     }
 
+                    // These gradients must sum to 0, and what rounding leaves of that sum would swamp them.
+                    d_shares.iter_mut().for_each(|d_share| *d_share -= mean);
+                    let mean = dot::<V>(&shares, &d_shares);
                     let (query, d_query, d_v) = unsafe { (query.row(i), d_query.row_mut(i), d_v_score.row_mut(i)) };
                     for ((j, &share), &d_share) in earlier.zip(&shares).zip(&d_shares) {
                         let (key, d_key) = (key.row(j), unsafe { d_key.row_mut(j) });

@@ -11,7 +11,7 @@ use crate::models::Grpp;
 
 /// About this many events are fitted on.
 const EVENTS: usize = 30_000;
-const EPOCHS: usize = 8;
+const STEPS: usize = 6000;
 const BATCH: usize = 64;
 
 fn features(state: &[f64], position: usize) -> impl Iterator<Item = f64> {
@@ -65,11 +65,12 @@ fn logistic_fit(mut examples: Vec<(Vec<f32>, f64)>, key: Key) -> Vec<f64> {
         1.0 / (1.0 + (-weights.iter().zip(x).map(|(weight, &x)| weight * f64::from(x)).sum::<f64>()).exp())
     };
     let ends = examples.iter().map(|example| example.1).sum::<f64>().max(0.5);
-    let (mut weights, steps) = (vec![0.0; last + 1], EPOCHS * examples.len().div_ceil(BATCH));
+    let (mut weights, epochs) = (vec![0.0; last + 1], STEPS.div_ceil(examples.len().div_ceil(BATCH)));
+    let steps = epochs * examples.len().div_ceil(BATCH);
     weights[last] = (ends / (count - ends + 0.5)).ln();
     // The curvature follows the share of ends, and the penalty keeps a few of them from being fitted exactly.
-    let (first_rate, penalty, mut step) = (0.02 * (count / ends).min(20.0), 100.0 / count, 0);
-    for epoch in 0..EPOCHS {
+    let (first_rate, penalty, mut step) = (0.02 * (count / ends).min(20.0), 10.0 / count, 0);
+    for epoch in 0..epochs {
         key.with(epoch).shuffle(&mut examples);
         for batch in examples.chunks(BATCH) {
             let rate = first_rate * (1.0 - step as f64 / steps as f64);

@@ -148,6 +148,11 @@ impl Model {
         progress: &dyn Progress,
     ) -> Result<(Vec<Sequence>, Vec<Vec<usize>>)> {
         self.clock_for(events)?;
+        events
+            .source
+            .warnings
+            .iter()
+            .for_each(|warning| progress.note(&format!("warning: {}: {warning}", events.source.file)));
         let header = &self.spec.header;
         let (mut sequences, dropped) = sequences_for_model(
             events,
@@ -167,8 +172,8 @@ impl Model {
                 "the model knows none of the nodes in {file}: it has names like {own}, and the file like {other}"
             )));
         } else if count > 0 {
-            let repeats = if header.once { ", or repeat a node" } else { "" };
-            progress.note(&format!("warning: {count} events of {file} are at nodes that the model does not know{repeats}; they are left out"));
+            let repeats = if header.once { " or repeat a node" } else { "" };
+            progress.note(&format!("warning: {file}: events that are at unknown nodes{repeats} are left out: {count}"));
         }
         Ok((sequences, dropped))
     }

@@ -4,7 +4,7 @@
 //! set before it has the times right. This is fitted by expectation-maximisation, on the cross-fitted edge fields.
 
 use crate::batch::Pool;
-use crate::data::{Stats, TimeShape};
+use crate::data::{Sparse, Stats, TimeShape};
 use crate::edges::{ByRate, decays, dot};
 use crate::kernels::EDGE_RATES;
 use crate::kernels::random::{Key, Purpose};
@@ -15,6 +15,9 @@ const ROUNDS: usize = 60;
 /// A bin of log1p(tau) is at least this wide, which keeps the shape smooth enough to integrate, and this full.
 const BIN_WIDTH: f64 = 0.75;
 const BIN_EVENTS: usize = 30;
+/// The start makes room for steps from node to node only if they gain this many nats an event, and this many more in
+/// all: the network needs data to learn them.
+const WORTH_LEARNING: (f64, f64) = (0.1, 100.0);
 
 pub struct Calibration {
     pub shape: TimeShape,
@@ -25,17 +28,24 @@ pub struct Calibration {
 
 struct Event {
     gap: f64,
-    /// The target's share of all events, and of those that the edge fit found no cause for.
-    shares: [f64; 2],
+    /// The target's share of all events, of those that the edge fit found no cause for, and of the other events that
+    /// follow the same node. The last stands for what the network will learn: without it, the edges would take over
+    /// data in which only the latest event matters.
+    shares: [f64; 3],
     /// Each rate's intensity at the target, for a gain of 1.
     edges: ByRate,
 }
 
-/// `uncaused` holds the edge fit's base rates.
-pub fn calibrate(pool: &Pool, stats: &Stats, uncaused: &[f64], mix: &ByRate) -> Calibration {
+/// `counts` is N, and `uncaused` holds the edge fit's base rates.
+pub fn calibrate(pool: &Pool, stats: &Stats, counts: &Sparse, uncaused: &[f64], mix: &ByRate) -> Calibration {
     let (scales, rates, share) = (&stats.scales, stats.scales.edge_rates(), INTERVALS as f64 / pool.intervals() as f64);
     let totals = [&stats.frequency[..], uncaused].map(|all| all.iter().sum::<f64>());
     let shares_of = |node: usize| [stats.frequency[node] / totals[0], uncaused[node] / totals[1]];
+    let followed = counts.row_sums();
+    let shares_after = |source: u32, target: u32| {
+        let ([frequent, uncaused], others) = (shares_of(target as usize), followed[source as usize] - 1.0);
+        [frequent, uncaused, (counts.get(source, target) - 1.0 + frequent) / (others + 1.0)]
+    };
     let (mut events, mut gaps, mut edge_exposure) = (Vec::new(), Vec::new(), [0.0; EDGE_RATES]);
     for window in &pool.windows {
         let sequence = &pool.sequences[window.sequence];
@@ -54,36 +64,66 @@ pub fn calibrate(pool: &Pool, stats: &Stats, uncaused: &[f64], mix: &ByRate) -> 
             edge_exposure =
                 from_fn(|rate| edge_exposure[rate] + f64::from(field[EDGE_RATES + rate]) * (1.0 - left[rate]));
             let edges = from_fn(|rate| f64::from(field[rate]) * rates[rate] * left[rate]);
-            events.extend(target.map(|&node| Event { gap, shares: shares_of(node as usize), edges }));
+            events.extend(target.map(|&node| Event {
+                gap,
+                shares: shares_after(sequence.nodes[position], node),
+                edges,
+            }));
         }
     }
     events.sort_by(|a, b| a.gap.total_cmp(&b.gap));
     let bins = bins(&events, &gaps);
 
+    let [plain, with_steps] =
+        [[0.5, 0.5, 0.0], [1.0 / 3.0; 3]].map(|blend| maximise(&bins, &edge_exposure, mix, blend));
+    let Fit { levels, gains, blend, .. } =
+        if with_steps.likelihood - plain.likelihood > WORTH_LEARNING.0 * events.len() as f64 + WORTH_LEARNING.1 {
+            with_steps
+        } else {
+            plain
+        };
+    let knots = bins.iter().zip(levels).map(|(bin, level)| (bin.middle, (level * scales.mean_gap).ln())).collect();
+    let base = (0..stats.nodes())
+        .map(shares_of)
+        .map(|shares| ((1.0 - blend[1]) * shares[0] + blend[1] * shares[1]) / scales.mean_gap);
+    Calibration { shape: TimeShape { knots }, gains, base: base.collect() }
+}
+
+struct Fit {
+    /// The latent intensity's total in each bin.
+    levels: Vec<f64>,
+    gains: ByRate,
+    /// The weights of `Event::shares`.
+    blend: [f64; 3],
+    /// Less a constant: at the maximum, the integral of the intensity is the number of events.
+    likelihood: f64,
+}
+
+fn maximise(bins: &[Bin], edge_exposure: &ByRate, mix: &ByRate, mut blend: [f64; 3]) -> Fit {
     let mut levels: Vec<f64> = bins.iter().map(|bin| 0.5 * (bin.events.len() as f64 + 0.5) / bin.exposure).collect();
-    let (mut gains, mut blend): (ByRate, _) = (mix.map(|share| 0.001 + share / 2.0), 0.5);
-    for _ in 0..ROUNDS {
-        let (mut by_rate, mut by_share) = ([0.0; EDGE_RATES], [0.5; 2]);
+    let (mut gains, mut likelihood): (ByRate, _) = (mix.map(|share| 0.001 + share / 2.0), 0.0);
+    for round in 1..=ROUNDS {
+        let (mut by_rate, mut by_share) = ([0.0; EDGE_RATES], blend);
         for (bin, level) in bins.iter().zip(&mut levels) {
             let mut count = 0.5;
             for Event { shares, edges, .. } in bin.events {
-                let parts = [*level * blend * shares[0], *level * (1.0 - blend) * shares[1]];
-                let inverse = 1.0 / (parts[0] + parts[1] + dot(&gains, edges));
+                let parts: [f64; 3] = from_fn(|part| *level * blend[part] * shares[part]);
+                let latent: f64 = parts.iter().sum();
+                let inverse = 1.0 / (latent + dot(&gains, edges));
                 by_rate = from_fn(|rate| by_rate[rate] + edges[rate] * inverse);
                 by_share = from_fn(|part| by_share[part] + parts[part] * inverse);
-                count += (parts[0] + parts[1]) * inverse;
+                count += latent * inverse;
+                if round == ROUNDS {
+                    likelihood -= inverse.ln();
+                }
             }
             *level = count / bin.exposure;
         }
         // Five events' worth of the edge fit's own mix steadies a small data set.
         gains = from_fn(|rate| (gains[rate] * by_rate[rate] + 5.0 * mix[rate]) / (edge_exposure[rate] + 5.0));
-        blend = by_share[0] / (by_share[0] + by_share[1]);
+        blend = by_share.map(|count| count / by_share.iter().sum::<f64>());
     }
-    let knots = bins.iter().zip(levels).map(|(bin, level)| (bin.middle, (level * scales.mean_gap).ln())).collect();
-    let base = (0..stats.nodes())
-        .map(shares_of)
-        .map(|shares| (blend * shares[0] + (1.0 - blend) * shares[1]) / scales.mean_gap);
-    Calibration { shape: TimeShape { knots }, gains, base: base.collect() }
+    Fit { levels, gains, blend, likelihood }
 }
 
 struct Bin<'a> {

@@ -68,13 +68,7 @@ impl<'a> Prepared<'a> {
             settings.window,
             Key::new(0).purpose(Purpose::Sample),
         );
-        let (mut prior, mut calibration) = (None, None);
-        match kind {
-            Kind::Markov => fit_markov(&mut spec, &data.train, counts),
-            Kind::Gbtpp => spec.fixed = fit_source_embeddings(&counts, settings.seed),
-            _ if data.graph.is_some() => prior = Some(counts.running_sums()),
-            _ => drop(counts),
-        }
+        let mut calibration = None;
         if kind.has_edges() {
             progress.begin("fitting edges", 2 + FOLDS);
             let (once, scales) = (data.once, &spec.stats.scales);
@@ -96,7 +90,7 @@ impl<'a> Prepared<'a> {
                 }
                 edges::attach(&mut valid, &all, scales, once, |_| true);
                 spec.stats.shape =
-                    calibration.insert(calibrate(&train, &spec.stats, &fit.base, &fit.mix)).shape.clone();
+                    calibration.insert(calibrate(&train, &spec.stats, &counts, &fit.base, &fit.mix)).shape.clone();
             } else {
                 spec.fixed = fit.base;
             }
@@ -112,6 +106,12 @@ impl<'a> Prepared<'a> {
             ));
             (spec.header.mix, spec.edges) = (fit.mix, Some(all));
         }
+        let mut prior = None;
+        match kind {
+            Kind::Markov => fit_markov(&mut spec, &data.train, counts),
+            Kind::Gbtpp => spec.fixed = fit_source_embeddings(&counts, settings.seed),
+            _ => prior = data.graph.as_ref().map(|_| counts.running_sums()),
+        }
         Ok(Self { spec, train, valid, prior, calibration })
     }
 
@@ -122,12 +122,17 @@ impl<'a> Prepared<'a> {
             let start: Vec<f32> = match parameter.name {
                 "b_node" => base.iter().map(|&rate| inverse_softplus(rate) as f32).collect(),
                 "b_edge" => gains.map(|gain| inverse_softplus(gain + 0.001) as f32).into(),
-                // Small vectors keep the first logits near the calibrated ones.
-                "node" => values.get(parameter).iter().map(|value| crate::knob("NODE", 0.3) as f32 * value).collect(),
+                // The first latent vectors are near (1/2, 1/2, ...), so centred rows keep the logits as calibrated.
+                "node" => values.get(parameter).chunks(parameter.place.cols).flat_map(centred).collect(),
                 _ => continue,
             };
             values.set(parameter, &start);
         }
         values
     }
+}
+
+fn centred(row: &[f32]) -> impl Iterator<Item = f32> {
+    let mean = row.iter().sum::<f32>() / row.len() as f32;
+    row.iter().map(move |value| value - mean)
 }
