@@ -10,6 +10,7 @@ import argparse
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -40,9 +41,9 @@ def measure(args: argparse.Namespace, events: int, folder: Path) -> None:
     for name, (shell, python) in jobs.items():
         least = [float("inf")] * 3
         for _ in range(args.repeats):
-            for way, (job, *given) in enumerate([(shell,), (python, file), (python, frame)]):
+            for way, job in enumerate([partial(shell), partial(python, file), partial(python, frame)]):
                 start = time.perf_counter()
-                job(*given)
+                job()
                 least[way] = min(least[way], time.perf_counter() - start)
         cells = [f"{seconds:.3f} s ({seconds / least[0]:.2f}x)" for seconds in least[1:]]
         print(f"| {events} | {name} | {least[0]:.3f} s | {' | '.join(cells)} |", flush=True)

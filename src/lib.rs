@@ -19,8 +19,9 @@
 //!     assert_eq!(run.model.names()[prediction.nodes[0].0 as usize], "valve");
 //!     Ok(())
 //! })?;
-//! let edges = run.model.influence(&mut *device, InfluenceMethod::Effect, Some(2))?;
-//! assert_eq!(edges.len(), 2);
+//! let edges = run.model.influence(&mut *device, InfluenceMethod::Effect, Some(1))?;
+//! let (source, target, _weight) = edges[0];
+//! assert_eq!([source, target].map(|node| &run.model.names()[node as usize]), ["pump", "valve"]);
 //! # Ok::<(), grpp_gpu::Error>(())
 //! ```
 //!

@@ -20,7 +20,8 @@ pub struct Compare {
 }
 
 impl Compare {
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
+        self.options.truth = self.data.process();
         let (mut device, sources) = (self.compute.open()?, self.data.load()?);
         catch_interrupts();
         let trials =

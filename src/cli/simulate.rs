@@ -9,6 +9,9 @@ use std::path::PathBuf;
 
 const COLUMNS: [&str; 3] = ["sequence", "time", "node"];
 
+/// Node names, and the edges between them.
+type Truth = (Vec<String>, Vec<(u32, u32, f64)>);
+
 #[derive(Args)]
 pub struct Simulate {
     /// syn-10d, syn-100d, or a run's folder
@@ -46,7 +49,7 @@ impl Simulate {
         })
     }
 
-    fn synthetic(&self, nodes: usize) -> Result<(Vec<String>, Vec<(u32, u32, f64)>)> {
+    fn synthetic(&self, nodes: usize) -> Result<Truth> {
         let mut hawkes = Hawkes::new(nodes, self.seed)?;
         // Far shorter sequences would nearly all be empty.
         let shortest = hawkes.duration / 1e4;
@@ -63,7 +66,7 @@ impl Simulate {
         Ok((names, self.truth.iter().flat_map(|_| hawkes.truth().entries().collect::<Vec<_>>()).collect()))
     }
 
-    fn trained(&self) -> Result<(Vec<String>, Vec<(u32, u32, f64)>)> {
+    fn trained(&self) -> Result<Truth> {
         if self.nodes.is_some() || self.duration.is_some() {
             return Err(Error::Setting(
                 "--nodes and --duration are for syn-10d and syn-100d, not for a trained model".into(),

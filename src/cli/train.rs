@@ -26,6 +26,11 @@ pub struct Data {
 }
 
 impl Data {
+    /// The process behind a built-in set.
+    pub fn process(&self) -> Option<Hawkes> {
+        Hawkes::named(&self.data).filter(|_| self.valid.is_none() && self.test.is_none())
+    }
+
     pub fn load(&self) -> Result<Sources> {
         let mut sources = grpp_gpu::load(&self.data, &self.read)?;
         for (path, split) in [(&self.valid, &mut sources.valid), (&self.test, &mut sources.test)] {
@@ -65,7 +70,7 @@ impl Train {
             let (sources, path) = (self.data.load()?, &self.data.data);
             self.options.truth = match &self.truth {
                 Some(file) => read_edges(file)?,
-                None => Hawkes::named(path).map_or(Vec::new(), |hawkes| hawkes.named_truth()),
+                None => self.data.process().map_or(Vec::new(), |hawkes| hawkes.named_truth()),
             };
             let name =
                 path.file_prefix().filter(|name| *name != "-").map_or("data".into(), |name| name.to_string_lossy());

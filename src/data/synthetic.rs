@@ -15,6 +15,7 @@ pub const MAX_NODES: usize = 10_000_000;
 const SPECTRAL_RADIUS: f64 = 0.8;
 
 /// One column of U and of V.
+#[derive(Clone, Debug)]
 struct Band {
     nodes: Range<usize>,
     sources: Vec<f64>,
@@ -27,6 +28,7 @@ impl Band {
     }
 }
 
+#[derive(Clone, Debug)]
 pub struct Hawkes {
     pub base: Vec<f64>,
     /// How long a sequence lasts.

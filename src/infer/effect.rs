@@ -25,8 +25,8 @@ const KEPT: usize = 64;
 struct Sums {
     /// Events, and their gains.
     gains: (f64, f64),
-    /// For each candidate target: events at which it was live, and the latent model's extra events and their square.
-    latent: FxHashMap<u32, [f64; 3]>,
+    /// For each candidate target: events at which it was live, and the latent model's extra events.
+    latent: FxHashMap<u32, [f64; 2]>,
 }
 
 /// Only models with a latent intensity or an edge term have one.
@@ -81,7 +81,7 @@ pub fn effect(
         let Sums { gains, latent } = sums.remove(&source).unwrap_or_default();
         let gain = if gains.0 > 0.0 { gains.1 / gains.0 } else { mean_gain };
         let mut row: FxHashMap<u32, f64> =
-            latent.into_iter().map(|(target, [events, sum, _])| (target, sum / events)).collect();
+            latent.into_iter().map(|(target, [events, sum])| (target, sum / events)).collect();
         for (target, weight) in spec.edges.iter().flat_map(|edges| edges.outgoing.entries_of(source)) {
             *row.entry(target).or_default() += gain * weight;
         }
@@ -162,7 +162,7 @@ fn add_latent(
         for target in candidates.into_iter().filter(|target| fired.binary_search(target).is_err()) {
             let (value, sums) =
                 (extra[columns.partition_point(|&column| column < target)], latent.entry(target).or_default());
-            *sums = [sums[0] + 1.0, sums[1] + value, sums[2] + value * value];
+            *sums = [sums[0] + 1.0, sums[1] + value];
         }
     }
     Ok(())

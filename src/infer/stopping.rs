@@ -69,7 +69,7 @@ fn logistic_fit(mut examples: Vec<(Vec<f32>, f64)>, key: Key) -> Vec<f64> {
     let steps = epochs * examples.len().div_ceil(BATCH);
     weights[last] = (ends / (count - ends + 0.5)).ln();
     // The curvature follows the share of ends, and the penalty keeps a few of them from being fitted exactly.
-    let (first_rate, penalty, mut step) = (0.02 * (count / ends).min(20.0), 10.0 / count, 0);
+    let (first_rate, penalty, mut step) = (0.02 * (count / ends).min(20.0), 2.0 / count, 0);
     for epoch in 0..epochs {
         key.with(epoch).shuffle(&mut examples);
         for batch in examples.chunks(BATCH) {

@@ -50,7 +50,11 @@ impl Parameter {
 #[derive(Clone, Default)]
 pub struct Table {
     pub parameters: Vec<Parameter>,
+    /// The ends of the vectors and of the matrices. Vectors have the first `vector_rows` to themselves, since they
+    /// are mostly biases, which weight decay must leave alone.
+    vectors: usize,
     dense: usize,
+    pub vector_rows: usize,
     pub nodes: usize,
     pub node_width: usize,
 }
@@ -59,7 +63,11 @@ impl Table {
     /// A node's row holds `vectors` of `width`, then its bias, then padding.
     pub fn new(width: usize, vectors: &[&'static str], biases: Vec<f64>) -> Self {
         let (nodes, node_width) = (biases.len(), vectors.len() * width + QUAD);
-        let (mut table, all) = (Self { nodes, node_width, ..Self::default() }, Mat::whole(0, nodes, node_width));
+        let vector_rows = (12 * width + 32).div_ceil(DENSE_WIDTH);
+        let (mut table, all) = (
+            Self { nodes, node_width, vector_rows, dense: vector_rows * DENSE_WIDTH, ..Self::default() },
+            Mat::whole(0, nodes, node_width),
+        );
         let mut add = |name, start, cols, init| {
             table.parameters.push(Parameter { name, place: all.cols(start..start + cols), per_node: true, init })
         };
@@ -70,9 +78,11 @@ impl Table {
 
     /// Room in the dense buffer, for parameters that one op reads together.
     pub fn block(&mut self, rows: usize, cols: usize) -> Mat {
-        let (start, stride) = (self.dense, cols.next_multiple_of(QUAD));
-        self.dense += rows * stride;
-        Mat::whole(0, 1, self.dense).cols(start..self.dense).reshape(stride).cols(0..cols)
+        let (end, limit) =
+            if rows == 1 { (&mut self.vectors, self.vector_rows * DENSE_WIDTH) } else { (&mut self.dense, usize::MAX) };
+        let (start, stride) = (*end, cols.next_multiple_of(QUAD));
+        *end += rows * stride;
+        Mat::whole(0, 1, limit).cols(start..*end).reshape(stride).cols(0..cols)
     }
 
     pub fn name(&mut self, name: &'static str, place: Mat, init: Init) -> Mat {

@@ -84,6 +84,9 @@ fn nodes_to_map(influence: &Sparse, names: &[String], totals: &[Totals]) -> Vec<
 fn edges_section(influence: &Sparse, names: &[String], totals: &[Totals]) -> String {
     let between_nodes = finite_entries(influence).filter(|&(source, target, effect)| source != target && effect > 0.0);
     let edges = largest(between_nodes.map(|(source, target, effect)| ((source, target), effect)), DRAWN_EDGES);
+    // Beside the strongest, the faintest are only clutter.
+    let faintest = edges.first().map_or(0.0, |edge| edge.1 / 50.0);
+    let edges: Vec<_> = edges.into_iter().filter(|edge| edge.1 >= faintest).collect();
     let edges: Vec<_> = edges.into_iter().map(|((source, target), effect)| (source, target, effect)).collect();
     if edges.is_empty() {
         return section("Strongest edges", "No node has a positive effect on another.", "");

@@ -3,14 +3,16 @@
 use super::folder::{self, CHECKPOINT};
 use super::training::score_split;
 use crate::archive::{read_json, write_file, write_json};
-use crate::data::{Dataset, Sources};
+use crate::batch::Windowing;
+use crate::data::synthetic::Hawkes;
+use crate::data::{Dataset, Sources, Sparse, Stats};
 use crate::infer::Metrics;
 use crate::kernels::{Device, QUAD};
 use crate::models::{Kind, Model};
 use crate::peers::Context;
 use crate::progress::Progress;
 use crate::report::{Trial, comparison_page, write_comparison, write_trials};
-use crate::train::{Checkpoints, Epoch, Identity, Settings, fit};
+use crate::train::{Checkpoints, Epoch, Identity, Settings, blank_spec, fit};
 use crate::{Error, Result};
 use clap::Args;
 use serde::{Deserialize, Serialize};
@@ -35,6 +37,9 @@ pub struct CompareOptions {
     /// Score a seeded sample of about this many test events; 0 scores all [default: all, unless that is slow]
     #[arg(long, value_name = "N")]
     pub eval_events: Option<usize>,
+    /// The process that the data was drawn from, to be scored beside the models.
+    #[arg(skip)]
+    pub truth: Option<Hawkes>,
 }
 
 /// The search space, the same for every neural model. The first is what was asked for.
@@ -142,6 +147,19 @@ impl Fitter<'_> {
     }
 }
 
+/// The process as an mhp model whose slowest decay rate is the true one, and the only one in use.
+fn true_model(hawkes: &Hawkes, data: &Dataset, window: usize) -> Result<Model> {
+    let (count, mut stats) = (data.nodes.count(), Stats::new(&data.train, data.nodes.count(), None, window)?.0);
+    let tick = stats.scales.tick;
+    stats.scales.reach = 1.0 / tick;
+    let mut spec = blank_spec(Kind::Mhp, 0, false, Windowing::new(window), data.nodes.clone(), stats);
+    spec.header.mix = std::array::from_fn(|rate| f64::from(rate == 0));
+    spec.edges = Some(Sparse::new(count, data.nodes.entries_of(&hawkes.named_truth())).into());
+    spec.fixed =
+        data.nodes.names.iter().map(|name| name.parse().map_or(0.0, |node: usize| tick * hawkes.base[node])).collect();
+    Ok(Model { spec, values: Default::default(), effect: None, starts: Vec::new() })
+}
+
 /// Writes `trials.csv`, `comparison.csv` and `comparison.html`.
 pub fn compare(
     device: &mut dyn Device,
@@ -168,6 +186,24 @@ pub fn compare(
                 chosen.push(best.0);
             }
             trials.push(fitter.trial(&data, &candidates[chosen[index]], chosen[index], repeat)?);
+        }
+        if let Some(hawkes) = &options.truth {
+            let found = score_split(
+                fitter.device,
+                &true_model(hawkes, &data, base.window)?,
+                &data.test,
+                options.eval_events,
+                fitter.context,
+            )?;
+            let (model, setting, history) = ("true process".to_owned(), String::new(), Vec::new());
+            trials.extend(found.map(|found| Trial {
+                model,
+                repeat,
+                setting,
+                metrics: found.metrics,
+                history,
+                seconds: 0.0,
+            }));
         }
     }
     let page = comparison_page(&sources.train.source.file, sources.train.clock.unit(), &trials);

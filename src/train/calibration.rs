@@ -24,6 +24,8 @@ pub struct Calibration {
     pub gains: ByRate,
     /// Each node's rate, per tick, where the shape is 1.
     pub base: Vec<f64>,
+    /// The gains leave room for steps from node to node, which the network has yet to learn.
+    pub awaits_steps: bool,
 }
 
 struct Event {
@@ -76,17 +78,14 @@ pub fn calibrate(pool: &Pool, stats: &Stats, counts: &Sparse, uncaused: &[f64], 
 
     let [plain, with_steps] =
         [[0.5, 0.5, 0.0], [1.0 / 3.0; 3]].map(|blend| maximise(&bins, &edge_exposure, mix, blend));
-    let Fit { levels, gains, blend, .. } =
-        if with_steps.likelihood - plain.likelihood > WORTH_LEARNING.0 * events.len() as f64 + WORTH_LEARNING.1 {
-            with_steps
-        } else {
-            plain
-        };
+    let awaits_steps =
+        with_steps.likelihood - plain.likelihood > WORTH_LEARNING.0 * events.len() as f64 + WORTH_LEARNING.1;
+    let Fit { levels, gains, blend, .. } = if awaits_steps { with_steps } else { plain };
     let knots = bins.iter().zip(levels).map(|(bin, level)| (bin.middle, (level * scales.mean_gap).ln())).collect();
     let base = (0..stats.nodes())
         .map(shares_of)
         .map(|shares| ((1.0 - blend[1]) * shares[0] + blend[1] * shares[1]) / scales.mean_gap);
-    Calibration { shape: TimeShape { knots }, gains, base: base.collect() }
+    Calibration { shape: TimeShape { knots }, gains, base: base.collect(), awaits_steps }
 }
 
 struct Fit {

@@ -117,6 +117,8 @@ pub fn run(
         && history.len() < recipe.epochs
         && (settings.patience == 0 || history.len() < best_epoch + settings.patience)
     {
+        trainer.learner.held =
+            if 4 * history.len() < recipe.epochs { prepared.held_at_first(network.table()) } else { Vec::new() };
         let steps = trainer.train_epoch(device)?;
         trainer.end_epoch(device, steps)?;
     }

@@ -12,6 +12,8 @@ pub struct Learner<'a> {
     pub weights: Store,
     pub mean: Store,
     pub variance: Store,
+    /// Dense parameters that keep their values for now.
+    pub held: Vec<Mat>,
     gradient: Mat,
     /// Running sums of each step's mean negative log-likelihood and squared gradient norm.
     sums: Mat,
@@ -24,7 +26,7 @@ impl<'a> Learner<'a> {
         let weights = Store::new(device, network.table(), values);
         let [mean, variance] = [0, 1].map(|_| Store::zeros(device, network.table()));
         let (gradient, sums) = (device.zeros(weights.dense.rows, weights.dense.cols), device.zeros(1, 4));
-        Self { network, weights, mean, variance, gradient, sums, offset: Cell::new(0.0) }
+        Self { network, weights, mean, variance, held: Vec::new(), gradient, sums, offset: Cell::new(0.0) }
     }
 
     /// The loss alone, under any weights.
@@ -71,6 +73,7 @@ impl<'a> Learner<'a> {
                     },
                 );
             }
+            self.held.iter().for_each(|place| device.run(Map::new(Function::Zero, &[], place.within(self.gradient))));
             if peers.count() > 1 {
                 (d_rows, ids) = self.exchange(device, &batch.rows.nodes, d_rows, peers)?;
             }
@@ -94,7 +97,12 @@ impl<'a> Learner<'a> {
                 variance_correction,
                 keep,
             };
-            device.run(adam);
+            let vectors = self.network.table().vector_rows;
+            for (rows, keep) in [(0..vectors, 1.0), (vectors..dense.rows, keep)] {
+                let [gradient, values, mean, variance] =
+                    [self.gradient, dense, mean, variance].map(|matrix| matrix.rows(rows.clone()));
+                device.run(Adam { gradient, values, mean, variance, keep, ..adam });
+            }
             for (shard, &(first_row, values)) in self.weights.shards.iter().enumerate() {
                 let (mean, variance) = (self.mean.shards[shard].1, self.variance.shards[shard].1);
                 // The biases are log rates, which must not be pulled toward 0.

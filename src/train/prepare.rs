@@ -6,8 +6,8 @@ use crate::batch::{Pool, Windowing};
 use crate::data::{Dataset, Nodes, Sparse, Stats};
 use crate::edges::{self, Bounds, FOLDS};
 use crate::input::Clock;
-use crate::kernels::EDGE_RATES;
 use crate::kernels::random::{Key, Purpose};
+use crate::kernels::{EDGE_RATES, Mat};
 use crate::models::{Header, Kind, Spec, Table, Values, fit_markov, fit_source_embeddings, inverse_softplus};
 use crate::progress::Progress;
 use crate::{Error, Result};
@@ -113,6 +113,18 @@ impl<'a> Prepared<'a> {
             _ => prior = data.graph.as_ref().map(|_| counts.running_sums()),
         }
         Ok(Self { spec, train, valid, prior, calibration })
+    }
+
+    /// The parameters to hold for the first quarter of training. While the network has yet to learn which node follows
+    /// which, the gains would grow to fill in for it, and it would then never learn.
+    pub fn held_at_first(&self, table: &Table) -> Vec<Mat> {
+        let waits = self.calibration.as_ref().is_some_and(|calibration| calibration.awaits_steps);
+        table
+            .parameters
+            .iter()
+            .filter(|parameter| waits && parameter.name.ends_with("_edge"))
+            .map(|parameter| parameter.place)
+            .collect()
     }
 
     pub fn initial_values(&self, table: &Table, seed: u64) -> Values {

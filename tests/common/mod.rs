@@ -11,7 +11,7 @@ use std::io::Write;
 pub fn skip(reason: &str) {
     assert!(std::env::var_os("GRPP_NO_SKIP").is_none(), "{reason}, and GRPP_NO_SKIP is set");
     let thread = std::thread::current();
-    writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("a test")).unwrap();
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("a test"));
 }
 
 pub fn gpu_with(options: gpu::Options) -> Option<Gpu> {

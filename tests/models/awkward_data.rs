@@ -11,9 +11,8 @@ fn test_likelihood(run: &grpp_gpu::Run) -> f64 {
 /// A gap blurred over one step has density at most 1 / step, and a tie 2 / step.
 #[test]
 fn equal_gaps_and_ties_cannot_earn_unbounded_likelihood() {
-    let clocks: [(fn(usize) -> f64, f64); 2] = [(|at| at as f64, 0.0), (|at| (at / 2) as f64, 2f64.ln())];
-    for (clock, bound) in clocks {
-        let rows: Vec<Row> = (0..1200).map(|at| (at / 20, clock(at % 20), "only".into())).collect();
+    for (events_per_tick, bound) in [(1, 0.0), (2, 2f64.ln())] {
+        let rows: Vec<Row> = (0..1200).map(|at| (at / 20, (at % 20 / events_per_tick) as f64, "only".into())).collect();
         for model in [Kind::Grpp, Kind::Nhp, Kind::Rmtpp] {
             let found = test_likelihood(&train(&rows, &Settings { lr: Some(0.02), patience: 0, ..small(model, 30) }));
             assert!(found > -1.1 && found < bound, "{model}: {found}");
