@@ -58,10 +58,10 @@ pub fn cases(seed: u64, random: usize, max_width: usize) -> Vec<Case> {
             0.3,
         )
     });
-    let case = |(index, (kind, nodes, dim, lengths, once, samples, dropout))| Case {
+    let case = |(index, (kind, nodes, dim, lengths, once, samples, dropout)): (_, (Kind, _, _, _, _, _, _))| Case {
         kind,
         nodes,
-        dim: max_width.min(dim),
+        dim: kind.max_width(max_width).min(dim),
         lengths,
         once,
         samples,

@@ -20,7 +20,8 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn open(&self) -> Result<(Box<dyn Device>, Model, Events)> {
+    pub fn open(&self, out: Option<&PathBuf>) -> Result<(Box<dyn Device>, Model, Events)> {
+        output::check_apart(out, &[&self.run, &self.data])?;
         Ok((self.compute.open()?, Model::open(&self.run)?, grpp_gpu::data::load_file(&self.data, &self.read)?))
     }
 }
@@ -38,7 +39,7 @@ pub struct Eval {
 
 impl Eval {
     pub fn run(self) -> Result<()> {
-        let (mut device, model, events) = self.subject.open()?;
+        let (mut device, model, events) = self.subject.open(None)?;
         let metrics = model.score(&mut *device, &events, &self.options, Context::alone(&Terminal::new()))?;
         if self.json {
             output::print_json(&metrics)

@@ -20,7 +20,7 @@ pub struct Forecast {
 
 impl Forecast {
     pub fn run(self) -> Result<()> {
-        let (mut device, model, events) = self.subject.open()?;
+        let (mut device, model, events) = self.subject.open(self.out.as_ref())?;
         let forecasts = model.forecast(&mut *device, &events, &self.options, &Terminal::new())?;
         output::table(self.out.as_deref(), &FORECAST_COLUMNS, |row| {
             events.sequence_names.iter().zip(forecasts).try_for_each(|(name, forecast)| {

@@ -5,7 +5,7 @@ use grpp_gpu::{Error, Metrics, Result};
 use serde::Serialize;
 use std::fmt::Display;
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Writes to `path`, which appears only once it is whole; or to standard output, if there is none or it is `-`.
 pub fn write(path: Option<&Path>, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
@@ -26,6 +26,23 @@ pub fn write(path: Option<&Path>, fill: impl FnOnce(&mut dyn Write) -> Result<()
         None => fill(&mut BufWriter::new(std::io::stdout().lock())).map_err(named("standard output".into())),
     };
     failure.map_or(written, Err)
+}
+
+/// Refuses outputs that would replace an input, a model or each other.
+pub fn check_apart<'a>(outputs: impl IntoIterator<Item = &'a PathBuf>, inputs: &[&PathBuf]) -> Result<()> {
+    let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_default();
+    let mut taken: Vec<PathBuf> = inputs.iter().map(|path| resolved(path)).collect();
+    for output in outputs.into_iter().filter(|path| *path != Path::new("-") && (path.is_file() || !path.exists())) {
+        let is_model = output.exists() && output.extension().is_some_and(|ending| ending == "safetensors");
+        if is_model || taken.contains(&resolved(output)) {
+            return Err(Error::Setting(format!(
+                "writing {} would replace an input, a model or another output",
+                output.display()
+            )));
+        }
+        taken.push(resolved(output));
+    }
+    Ok(())
 }
 
 /// For errors inside `write`, which names the file.

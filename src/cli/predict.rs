@@ -20,7 +20,7 @@ pub struct Predict {
 
 impl Predict {
     pub fn run(self) -> Result<()> {
-        let (mut device, model, events) = self.subject.open()?;
+        let (mut device, model, events) = self.subject.open(self.out.as_ref())?;
         output::table(self.out.as_deref(), &PREDICTION_COLUMNS, |row| {
             model.predict(&mut *device, &events, &self.options, &Terminal::new(), |sequence, position, prediction| {
                 let (name, position) = (text_cell(&events.sequence_names[sequence]), position.to_string());

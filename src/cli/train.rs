@@ -5,7 +5,7 @@ use grpp_gpu::data::synthetic::Hawkes;
 use grpp_gpu::input::{ReadOptions, read_edges, read_events};
 use grpp_gpu::run::{CHECKPOINT, default_folder};
 use grpp_gpu::{Context, Error, Result, RunOptions, Settings, Sources};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Args)]
 #[command(about = None, long_about = None)]
@@ -29,6 +29,13 @@ impl Data {
     /// The process behind a built-in set.
     pub fn process(&self) -> Option<Hawkes> {
         Hawkes::named(&self.data).filter(|_| self.valid.is_none() && self.test.is_none())
+    }
+
+    /// Refuses a folder in which one of `files` is an input.
+    pub fn check_apart(&self, folder: &Path, files: &[&str], other: Option<&PathBuf>) -> Result<()> {
+        let inputs: Vec<&PathBuf> =
+            [&self.valid, &self.test, &self.graph].into_iter().flatten().chain(other).chain([&self.data]).collect();
+        output::check_apart(&files.iter().map(|file| folder.join(file)).collect::<Vec<_>>(), &inputs)
     }
 
     pub fn load(&self) -> Result<Sources> {
@@ -74,14 +81,10 @@ impl Train {
             };
             let name =
                 path.file_prefix().filter(|name| *name != "-").map_or("data".into(), |name| name.to_string_lossy());
-            let default = || {
-                default_folder(
-                    &format!("{name}-{}", self.settings.model),
-                    self.options.resume || self.options.overwrite,
-                )
-            };
+            let default = || default_folder(&format!("{name}-{}", self.settings.model), self.options.resume);
             let folder = self.options.out.insert(peers.agree(self.options.out.clone().unwrap_or_else(default))).clone();
 
+            self.data.check_apart(&folder, &["history.csv", "metrics.json"], self.truth.as_ref())?;
             catch_interrupts();
             let terminal = Terminal::unless(peers.rank() > 0);
             let run = grpp_gpu::train(

@@ -83,6 +83,15 @@ impl Stats {
         ))
     }
 
+    pub fn check(train: &[Sequence]) -> Result<()> {
+        if train.iter().all(|sequence| sequence.times.first() == sequence.times.last()) {
+            let cause =
+                "no sequence of the training split has two events at different times, so there is nothing to learn";
+            return Err(Error::Data(format!("{cause}; `inspect` shows how the data was read")));
+        }
+        Ok(())
+    }
+
     pub fn nodes(&self) -> usize {
         self.frequency.len()
     }
@@ -95,10 +104,7 @@ impl Stats {
 fn scales(train: &[Sequence], window: usize) -> Result<Scales> {
     let gaps = || train.iter().flat_map(|sequence| sequence.times.windows(2)).map(|pair| pair[1] - pair[0]);
     let mut positive: Vec<f64> = gaps().filter(|&gap| gap > 0.0).collect();
-    if positive.is_empty() {
-        let cause = "no sequence of the training split has two events at different times, so there is nothing to learn";
-        return Err(Error::Data(format!("{cause}; `inspect` shows how the data was read")));
-    }
+    Stats::check(train)?;
     let [smallest, tick, longest] = [0.0, 0.01, 0.99].map(|share| quantile(&mut positive, share));
     let ticks = |gap: f64| (gap / tick).min(LONGEST_GAP);
     let mean = |of: &dyn Fn(f64) -> f64| gaps().map(|gap| of(ticks(gap))).sum::<f64>() / gaps().count() as f64;

@@ -45,7 +45,7 @@ pub fn effect(
     if spec.header.kind.is_grpp() {
         let (grpp, (pool, chosen)) = (Grpp::new(spec), choose_events(spec, train));
         progress.begin("influence", chosen.iter().filter(|&&chosen| chosen).count());
-        for windows in pool.batches(4 * model.batch_events(device), None) {
+        for windows in pool.batches(model.encoding_events(device, 4), None) {
             let batch = model.batch(&pool, &windows);
             let offsets = windows.iter().flat_map(|window| window.offset..window.offset + window.scored());
             let intervals: Vec<usize> =

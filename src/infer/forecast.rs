@@ -127,7 +127,7 @@ pub fn simulate(
         .collect();
     let sequences = sums[sums.len() - 1];
     // A model of an endless log gives stretches about as long as those it was trained on.
-    let ends = header.stopping.is_some() || header.duration.is_some();
+    let ends = header.stopping.is_some() || header.knows_end;
     let mean_length =
         (model.spec.stats.frequency.iter().map(|count| count - 0.5).sum::<f64>() / sequences).ceil() as usize + 1;
     let (mut all, mut left, mut begun) = (Vec::new(), events, 0);
@@ -137,7 +137,7 @@ pub fn simulate(
         let allowance = if ends { left.min(100 * mean_length) } else { mean_length.min(left) - 1 };
         let lane = |index: usize| {
             let node = sums.partition_point(|&sum| sum < key.with(index).uniform() * sequences) as u32;
-            let (sequence, until) = (Sequence::new(vec![0.0], vec![node]), header.duration.unwrap_or(f64::MAX));
+            let (sequence, until) = (Sequence::new(vec![0.0], vec![node]), header.mean_observed.unwrap_or(f64::MAX));
             Lane {
                 sequence,
                 omitted: 0,

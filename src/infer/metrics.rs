@@ -61,7 +61,8 @@ pub struct Evaluation {
 pub fn sample_for_scoring<'a>(spec: &Spec, sequences: &'a [Sequence], most: Option<usize>) -> Pool<'a> {
     let (pool, cost) = (Pool::new(sequences, spec.header.windowing), spec.nodes.count() + 200);
     let most = match most {
-        Some(most) if most > 0 => most,
+        // Fewer would leave no standard error, or no event at all.
+        Some(most) if most > 0 => most.max(100),
         None if pool.intervals().saturating_mul(cost) > FULL_SCORING => (FULL_SCORING / 4 / cost).clamp(1000, 100_000),
         _ => return pool,
     };
@@ -120,7 +121,11 @@ pub fn evaluate(
             outlook.intensities_at(device, batch.gaps.clone(), &mut at_time, Top::see)?;
             let timing = outlook.timing(
                 device,
-                batch.places.iter().map(|place| model.time_left(place, place.sequence.end)).collect(),
+                batch
+                    .places
+                    .iter()
+                    .map(|place| model.time_left(place, place.sequence.end.filter(|_| spec.header.knows_end)))
+                    .collect(),
             )?;
             let means = outlook.next_nodes(device, &timing, &mut next, Top::see)?;
 

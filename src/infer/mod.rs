@@ -20,8 +20,8 @@ pub use predict::{Prediction, Query, predict};
 
 use crate::Result;
 use crate::batch::{Batch, Needs, Place, Pool, TouchedRows, Window};
-use crate::kernels::Device;
 use crate::kernels::random::Key;
+use crate::kernels::{Device, NEIGHBOURS, QUAD};
 use crate::models::{Encoded, Model, Network, Spec, Store, network};
 
 /// The levels of every reported range.
@@ -43,9 +43,15 @@ impl<'a> Loaded<'a> {
 
     /// Events in one batch. Each has a vector for every cell of time, and a CPU wants those to stay in its cache.
     fn batch_events(&self, device: &dyn Device) -> usize {
-        let room = device.info().max_elements / (cells::CELLS * self.spec.header.dim);
+        let room = device.info().max_elements / (cells::CELLS * self.spec.header.dim.max(1));
         room.saturating_sub(self.spec.header.windowing.length)
             .clamp(1, if device.info().hardware_gpu { 4096 } else { 256 })
+    }
+
+    /// Events in one batch when few of them are scored: `factor` times as many, if their rows fit a buffer.
+    fn encoding_events(&self, device: &dyn Device, factor: usize) -> usize {
+        let room = device.info().max_elements / ((NEIGHBOURS + 2) * (2 * self.spec.header.dim + QUAD));
+        room.saturating_sub(self.spec.header.windowing.length).clamp(1, factor * self.batch_events(device))
     }
 
     /// The blur's draws are the same for every model and run.
@@ -71,7 +77,7 @@ impl<'a> Loaded<'a> {
         let [computed, scored] =
             [Window::events, Window::scored].map(|count| pool.windows.iter().map(count).sum::<usize>());
         let limit = self.batch_events(device);
-        for batch in pool.batches(limit * (computed / scored.max(1)).clamp(1, 32), None) {
+        for batch in pool.batches(self.encoding_events(device, (computed / scored.max(1)).clamp(1, 32)), None) {
             let mut scored = 0;
             for windows in batch.chunk_by(|window, _| {
                 scored = if scored >= limit { 0 } else { scored + window.scored() };
@@ -87,10 +93,11 @@ impl<'a> Loaded<'a> {
         Ok(())
     }
 
-    /// For a model that knows when observation ends: the ticks from a place until then, or as far as it can see.
+    /// The ticks from a place until observation ends. Past that end, or if a model that was trained with one is given
+    /// none, this is as far as the cells reach.
     fn time_left(&self, place: &Place, end: Option<f64>) -> Option<f64> {
-        let scales = &self.spec.stats.scales;
-        let left = end.map(|end| scales.ticks(end - place.sequence.times[place.position]).max(scales.step));
-        self.spec.header.knows_end.then(|| left.unwrap_or(cells::SPANS * scales.span))
+        let (scales, time) = (&self.spec.stats.scales, place.sequence.times[place.position]);
+        let left = end.filter(|&end| end >= time).map(|end| scales.ticks(end - time).max(scales.step));
+        (end.is_some() || self.spec.header.knows_end).then(|| left.unwrap_or(cells::SPANS * scales.span))
     }
 }

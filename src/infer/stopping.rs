@@ -34,7 +34,7 @@ pub fn fit(device: &mut dyn Device, model: &Loaded, train: &[Sequence]) -> Resul
     let pool = Pool::new(&chosen, model.spec.header.windowing).sample(8 * EVENTS, 256, key);
 
     let mut examples: Vec<(Vec<f32>, f64)> = Vec::new();
-    for windows in pool.batches(4 * model.batch_events(device), None) {
+    for windows in pool.batches(model.encoding_events(device, 4), None) {
         let batch = model.batch(&pool, &windows);
         let states = device.scoped(|device| grpp.forward(device, &model.weights, &batch).states(device))?;
         for (state, place) in states.chunks(width).zip(&batch.places) {

@@ -56,10 +56,14 @@ impl Kind {
         !matches!(self, Self::Mhp | Self::Markov)
     }
 
+    /// Given the device's limit for the LSTM, which has four gates where nhp has seven.
+    pub(crate) fn max_width(self, limit: usize) -> usize {
+        if self == Self::Nhp { limit * 4 / 7 / QUAD * QUAD } else { limit }
+    }
+
     /// Refuses a width that the kernels cannot run on this device, naming the nearest that they can.
     pub fn check_width(self, width: usize, device: &DeviceInfo) -> Result<()> {
-        // nhp has seven gates where the LSTM has four.
-        let most = if self == Self::Nhp { device.max_width * 4 / 7 / QUAD * QUAD } else { device.max_width };
+        let most = self.max_width(device.max_width);
         let [below, above] =
             [width / QUAD * QUAD, width.saturating_add(QUAD - 1) / QUAD * QUAD].map(|near| near.clamp(8, most));
         if below == width || !self.is_neural() {
@@ -88,6 +92,8 @@ pub struct Header {
     pub knows_end: bool,
     /// That end, if it was given as a duration.
     pub duration: Option<f64>,
+    /// How long a training sequence was observed for, on average.
+    pub mean_observed: Option<f64>,
     /// The share of each decay rate in the edge fit's kernel.
     pub mix: ByRate,
     /// markov's weight on node frequencies, in events.

@@ -42,6 +42,10 @@ pub struct CompareOptions {
     pub truth: Option<Hawkes>,
 }
 
+fn nothing_to_test() -> Error {
+    Error::Data("the test split has no event to score".into())
+}
+
 /// The search space, the same for every neural model. The first is what was asked for.
 fn candidates(base: &Settings) -> Vec<(String, Settings)> {
     let (half, with) = ((base.dim / 2 / QUAD * QUAD).max(8), |name: &str, settings| (name.to_owned(), settings));
@@ -74,6 +78,7 @@ struct Record {
     seconds: f64,
     /// Filled in only for the settings that the search chose.
     test: Option<Metrics>,
+    eval_events: Option<usize>,
 }
 
 struct Fitter<'a> {
@@ -116,7 +121,7 @@ impl Fitter<'_> {
             None => score_split(self.device, &fitted.model, &data.valid, None, self.context)?
                 .map(|found| found.metrics.log_likelihood),
         };
-        let record = Record { identity, valid, history, seconds, test: None };
+        let record = Record { identity, valid, history, seconds, test: None, eval_events: None };
         write_json(&folder.join("record.json"), &record)?;
         folder::finish(&folder).map(|()| record)
     }
@@ -129,13 +134,14 @@ impl Fitter<'_> {
         repeat: usize,
     ) -> Result<Trial> {
         let (mut record, folder) = (self.fit(data, settings, candidate)?, self.folder(settings, candidate));
-        if record.test.is_none() {
+        if record.test.is_none() || record.eval_events != self.options.eval_events {
+            record.eval_events = self.options.eval_events;
             let found =
                 score_split(self.device, &Model::open(&folder)?, &data.test, self.options.eval_events, self.context)?;
             record.test = found.map(|found| found.metrics);
             write_json(&folder.join("record.json"), &record)?;
         }
-        let metrics = record.test.ok_or_else(|| Error::Data("the test split has no event to score".into()))?;
+        let metrics = record.test.ok_or_else(nothing_to_test)?;
         Ok(Trial {
             model: settings.model.to_string(),
             repeat,
@@ -168,6 +174,9 @@ pub fn compare(
     options: &CompareOptions,
     progress: &dyn Progress,
 ) -> Result<Vec<Trial>> {
+    if (1..options.models.len()).any(|at| options.models[..at].contains(&options.models[at])) {
+        return Err(Error::Setting("--models names a model twice".into()));
+    }
     let _lock = folder::lock(&options.out)?;
     options.models.iter().try_for_each(|&model| Settings { model, ..base.clone() }.check(device.info()))?;
     let mut fitter = Fitter { device, options, context: Context::alone(progress) };
@@ -175,6 +184,9 @@ pub fn compare(
     for repeat in 0..usize::from(options.repeats) {
         let seed = base.seed.wrapping_add(repeat as u64);
         let data = Dataset::new(sources, &base.data, seed)?;
+        if data.test.iter().all(|sequence| sequence.scored_events() == 0) {
+            return Err(nothing_to_test());
+        }
         for (index, &model) in options.models.iter().enumerate() {
             let candidates = candidates(&Settings { model, seed, ..base.clone() });
             if repeat == 0 {

@@ -29,6 +29,8 @@ pub const PREDICTION_COLUMNS: [&str; 10] = [
 pub const FORECAST_COLUMNS: [&str; 8] =
     ["sequence", "expected_events", "events_q05", "events_q50", "events_q95", "rank", "node", "probability"];
 
+/// In ticks. Beyond this, times lose their precision.
+const LONGEST_SILENCE: f64 = 1e13;
 /// Predictions are worked out for about this many events at a time, and handed over before the next.
 const EVENTS_AT_ONCE: usize = 1 << 16;
 
@@ -144,7 +146,7 @@ impl Model {
         &self,
         events: &Events,
         observation: &Observation,
-        shuffle: bool,
+        to_score: bool,
         progress: &dyn Progress,
     ) -> Result<(Vec<Sequence>, Vec<Vec<usize>>)> {
         self.clock_for(events)?;
@@ -158,12 +160,12 @@ impl Model {
             events,
             &self.spec.nodes,
             header.once,
-            header.shuffle_seed.filter(|_| shuffle),
+            header.shuffle_seed.filter(|_| to_score),
             observation,
         )?;
         for sequence in sequences.iter_mut().filter(|_| !observation.is_known()) {
-            sequence.end =
-                header.duration.filter(|duration| sequence.times.last().is_some_and(|last| last <= duration));
+            let outlasts = |duration: &f64| sequence.times.last().is_none_or(|last| last > duration);
+            sequence.end = header.duration.filter(|duration| !to_score || !outlasts(duration));
         }
         let (count, file) = (dropped.iter().map(Vec::len).sum::<usize>(), &events.source.file);
         if count == events.nodes.len() {
@@ -209,6 +211,9 @@ impl Model {
                 let (name, last) = (&events.sequence_names[index], events.clock.format(origin, last));
                 return Err(Error::Data(format!("sequence {name} has an event at {last}, which is after --now")));
             }
+            if now - last > LONGEST_SILENCE * self.spec.stats.scales.tick {
+                return Err(Error::Setting("--now is absurdly far after the events; is it in their unit?".into()));
+            }
             Ok(Query::new(sequence, now))
         };
         sequences.into_iter().enumerate().map(query).collect()
@@ -228,8 +233,11 @@ impl Model {
         let work =
             |sequence: &Sequence| if options.every_event { sequence.times.len() } else { sequence.times.len().min(1) };
         progress.begin("predicting", sequences.iter().map(work).sum());
-        let (mut queries, mut next) =
-            (self.queries(events, sequences, options.now.as_deref())?.into_iter().peekable(), 0);
+        let mut queries = self.queries(events, sequences, options.now.as_deref())?;
+        for query in queries.iter_mut().filter(|_| options.every_event && options.now.is_none()) {
+            query.now = query.sequence.times.last().copied().unwrap_or_default();
+        }
+        let (mut queries, mut next) = (queries.into_iter().peekable(), 0);
         device.scoped(|device| {
             let model = Loaded::new(device, self)?;
             while queries.peek().is_some() {
@@ -285,6 +293,10 @@ impl Model {
             infer::forecast(device, &model, &queries, Sampling { horizon, samples, seed, max_events }, progress)
         })?;
         forecasts.iter_mut().flatten().for_each(|forecast| forecast.nodes.truncate(limit(options.top)));
+        let header = &self.spec.header;
+        if header.once && header.stopping.is_none() && !header.knows_end {
+            progress.note("warning: the model's data was split by time, so it never saw a cascade end, and these counts are too high; train with --split sequence");
+        }
         let cut_off: usize = forecasts.iter().flatten().map(|forecast| forecast.cut_off).sum();
         if cut_off > 0 {
             progress.note(&format!(

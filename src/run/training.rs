@@ -26,11 +26,11 @@ pub struct RunOptions {
     /// The folder for the model, its scores and its report [default: runs/DATA-MODEL]
     #[arg(long, value_name = "RUN")]
     pub out: Option<PathBuf>,
-    /// Go on with the run in that folder, which must have the same data and settings
+    /// Go on with the run in that folder, or else the latest default one; it must have the same data and settings
     #[arg(long, help_heading = HEADING)]
     pub resume: bool,
     /// Replace the model or unfinished run in that folder
-    #[arg(long, conflicts_with = "resume", help_heading = HEADING)]
+    #[arg(long, conflicts_with = "resume", requires = "out", help_heading = HEADING)]
     pub overwrite: bool,
     /// Time between checkpoints [default: 2 s to 10 min, so that saving takes a fiftieth of the time]
     #[arg(long, value_name = "SECONDS", help_heading = HEADING)]
@@ -98,6 +98,8 @@ pub fn train(
 
     let (identity, writes) =
         (Identity { settings: settings.clone(), fingerprint: data.fingerprint() }, context.peers.rank() == 0);
+    // A job that will be refused must leave the folder as it is.
+    Recipe::new(settings, &data, device)?;
     let own_folder = options.out.as_deref().filter(|_| writes);
     let _lock = own_folder.map(folder::lock).transpose()?;
     let finished = own_folder.map(|folder| folder::begin(folder, &identity, options)).transpose()?;

@@ -178,7 +178,12 @@ impl Trainer<'_> {
                 })?;
             }
         }
-        if stop { Err(Error::Interrupted) } else { Ok(()) }
+        if stop {
+            // No rank may end the job while rank 0 is still writing.
+            self.context.peers.gather(&[0]);
+            return Err(Error::Interrupted);
+        }
+        Ok(())
     }
 
     fn update_clock(&mut self) {

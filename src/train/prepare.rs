@@ -2,6 +2,7 @@
 
 use super::Settings;
 use super::calibration::{Calibration, calibrate};
+use crate::Result;
 use crate::batch::{Pool, Windowing};
 use crate::data::{Dataset, Nodes, Sparse, Stats};
 use crate::edges::{self, Bounds, FOLDS};
@@ -10,7 +11,6 @@ use crate::kernels::random::{Key, Purpose};
 use crate::kernels::{EDGE_RATES, Mat};
 use crate::models::{Header, Kind, Spec, Table, Values, fit_markov, fit_source_embeddings, inverse_softplus};
 use crate::progress::Progress;
-use crate::{Error, Result};
 
 /// Each epoch is judged on at most about this many validation events.
 const VALIDATION_EVENTS: usize = 100_000;
@@ -36,6 +36,7 @@ pub fn blank_spec(kind: Kind, dim: usize, once: bool, windowing: Windowing, node
         shuffle_seed: None,
         knows_end: false,
         duration: None,
+        mean_observed: None,
         mix,
         smoothing: 0.0,
         stopping: None,
@@ -45,9 +46,6 @@ pub fn blank_spec(kind: Kind, dim: usize, once: bool, windowing: Windowing, node
 
 impl<'a> Prepared<'a> {
     pub fn new(data: &'a Dataset, settings: &Settings, progress: &dyn Progress) -> Result<Self> {
-        if settings.only_graph_edges && data.graph.is_none() {
-            return Err(Error::Setting("--only-graph-edges needs --graph".into()));
-        }
         let (kind, windowing, observation) =
             (settings.model, Windowing::new(settings.window), &settings.data.observation);
         let (stats, counts) = Stats::new(
@@ -59,8 +57,13 @@ impl<'a> Prepared<'a> {
         let mut spec = blank_spec(kind, settings.dim, data.once, windowing, data.nodes.clone(), stats);
         spec.header.clock = data.clock.clone();
         spec.header.shuffle_seed = data.ties_shuffled.then_some(settings.seed);
-        spec.header.knows_end = data.train.iter().any(|sequence| sequence.end.is_some());
-        spec.header.duration = observation.duration.as_ref().map(|text| data.clock.parse_duration(text)).transpose()?;
+        spec.header.knows_end = data.train.iter().all(|sequence| sequence.end.is_some());
+        if spec.header.knows_end {
+            spec.header.duration =
+                observation.duration.as_ref().map(|text| data.clock.parse_duration(text)).transpose()?;
+            let observed = data.train.iter().filter_map(|sequence| sequence.end).sum::<f64>();
+            spec.header.mean_observed = Some(observed / data.train.len() as f64);
+        }
 
         let mut train = Pool::new(&data.train, windowing);
         let mut valid = Pool::new(&data.valid, windowing).sample(

@@ -1,6 +1,6 @@
 //! What a user may ask for, and the recipe that fills in the rest from the data and the device.
 
-use crate::data::{DataOptions, Dataset, Sequence};
+use crate::data::{DataOptions, Dataset, Sequence, Stats};
 use crate::kernels::{Device, DeviceInfo};
 use crate::models::Kind;
 use crate::{Error, Result};
@@ -120,7 +120,12 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    /// Fails if the job cannot be done.
     pub fn new(settings: &Settings, data: &Dataset, device: &mut dyn Device) -> Result<Self> {
+        if settings.only_graph_edges && data.graph.is_none() {
+            return Err(Error::Setting("--only-graph-edges needs --graph".into()));
+        }
+        Stats::check(&data.train)?;
         let (events, nodes) = (data.train.iter().map(Sequence::intervals).sum::<usize>().max(1), data.nodes.count());
         // A GPU's step takes about as long for 128 windows as for one, so it takes as many as the data can spare.
         let window = (events / data.train.len()).clamp(1, settings.window);

@@ -92,6 +92,29 @@ fn wrong_calls_and_failures_have_their_own_exit_status() {
 }
 
 #[test]
+fn no_output_replaces_an_input_or_a_model() {
+    let place = Place::new();
+    place.run(&format!("{TRAIN} --epochs 1"));
+    let before = ["events.csv", "run/model.safetensors"].map(|file| place.bytes(file));
+    place.write("history.csv", &place.text("events.csv"));
+    for call in [
+        "predict run events.csv --out ./events.csv",
+        "forecast run events.csv --horizon 1 --out run/model.safetensors",
+        "simulate syn-10d --out same.csv --truth same.csv",
+        "train history.csv --out .",
+    ] {
+        place.fails(call, 2, "would replace");
+    }
+    place.fails("train events.csv --overwrite", 2, "--out");
+    place.fails(&format!("{TRAIN} --overwrite --only-graph-edges"), 2, "needs --graph");
+    place.fails("predict run events.csv --now 1e18", 2, "--now");
+    assert!(
+        before == ["events.csv", "run/model.safetensors"].map(|file| place.bytes(file))
+            && !place.has("run/unfinished.json")
+    );
+}
+
+#[test]
 fn bench_devices_and_completions_answer() {
     let place = Place::new();
     let bench = place.json(

@@ -18,7 +18,7 @@ fn assert_passes(device: &mut dyn Device, cases: &[Case]) -> Findings {
 #[test]
 fn f64_gradients_match_finite_differences() {
     let mut findings = Findings::default();
-    for case in cases(1, 0, 12) {
+    for case in cases(1, 0, 16) {
         let lengths = case.lengths.iter().map(|&length| length.min(9)).collect();
         finite_differences(
             &Case { nodes: case.nodes.min(60), samples: case.samples.min(10), lengths, ..case },

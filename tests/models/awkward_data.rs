@@ -49,7 +49,7 @@ fn an_export_sorted_by_time_and_name_invents_no_influence() {
 
 #[test]
 fn one_long_sequence_splits_by_time() {
-    let run = train(&ring(1, 200_000, 5), &Settings { dim: 8, window: 32, ..small(Kind::Grpp, 1) });
+    let run = train(&ring(1, 200_000, 5), &Settings { window: 32, ..small(Kind::Grpp, 3) });
     let (valid, test) = (run.metrics.valid.unwrap(), run.metrics.test.unwrap());
     assert_eq!((valid.events, test.events), (40_000, 40_000));
     assert_near(test.accuracy, 0.84, 0.01);

@@ -98,7 +98,7 @@ fn the_edge_term_can_be_kept_to_the_users_graph() {
 #[test]
 fn every_neural_model_and_markov_learn_a_ring() {
     let (rows, best) =
-        (ring(200, 30, 6), -(10.125f64.ln() + 1.0) + 5.0 / 6.0 * (5.0f64 / 6.0).ln() + (1.0f64 / 30.0).ln() / 6.0);
+        (ring(1000, 30, 6), -(10.125f64.ln() + 1.0) + 5.0 / 6.0 * (5.0f64 / 6.0).ln() + (1.0f64 / 30.0).ln() / 6.0);
     for (model, slack) in [
         (Kind::Grpp, 0.08),
         (Kind::GrppPaper, 0.08),
@@ -107,7 +107,9 @@ fn every_neural_model_and_markov_learn_a_ring() {
         (Kind::Gbtpp, 0.08),
         (Kind::Markov, 0.15),
     ] {
-        let test = train(&rows, &Settings { lr: Some(0.01), ..small(model, 12) }).metrics.test.unwrap();
+        let fitted = train(&rows[..6000], &Settings { lr: Some(0.01), ..small(model, 20) }).model;
+        let test =
+            fitted.score(&mut *cpu(), &events(&table(&rows[6000..])), &Default::default(), Context::QUIET).unwrap();
         assert!(
             (test.log_likelihood - best).abs() < slack && (test.accuracy - 5.0 / 6.0).abs() < 0.03,
             "{model}: {test:?} against {best}"

@@ -66,9 +66,21 @@ fn later_events_do_not_change_a_prediction() {
     let rows = ring(25, 30, 8);
     let model = train(&rows, &Settings { window: 8, ..small(Kind::Grpp, 1) }).model;
     let all = predictions(&model, &rows, true);
+    let with_stranger = [&rows[..5], &[(0, 1e4, "stranger".to_owned())]].concat();
+    assert_eq!(predictions(&model, &with_stranger, true), all[..5]);
     for seen in 1..=30 {
         assert_eq!(predictions(&model, &rows[..seen], false), [all[seen - 1].clone()]);
     }
+}
+
+#[test]
+fn a_history_that_outlasts_the_duration_changes_no_other_prediction() {
+    let observation = grpp_gpu::Observation { duration: Some("300".into()), end: None };
+    let data = grpp_gpu::DataOptions { observation, ..Default::default() };
+    let model = train(&ring(40, 8, 4), &Settings { data, ..small(Kind::Grpp, 1) }).model;
+    let rows: Vec<Row> =
+        [(0, 0.0), (1, 0.0), (1, 290.0), (1, 400.0)].map(|(sequence, time)| (sequence, time, "n0".into())).into();
+    assert_eq!(predictions(&model, &rows[..3], true), predictions(&model, &rows, true)[..3]);
 }
 
 #[test]

@@ -1,9 +1,14 @@
-//! GRPP and its variants, forward and backward. `docs/model.md` has the equations.
+//! GRPP and its variants: the parameters and the forward pass. `docs/model.md` has the equations.
+
+mod backward;
+mod moment;
+
+pub use moment::Moment;
 
 use super::embedding::{Dropout, Embedding, EventList};
-use super::readout::{self, SoftplusIntensity, Times};
+use super::readout;
 use super::regulariser::Regulariser;
-use super::{Encoded, Init, Intensity, Kind, Network, Spec, Step, Store, Table};
+use super::{Encoded, Init, Kind, Network, Spec, Step, Store, Table};
 use crate::Result;
 use crate::batch::Batch;
 use crate::kernels::random::Purpose;
@@ -315,87 +320,6 @@ impl<'a> Grpp<'a> {
         Head { tau, z, before_silu, latent, gain }
     }
 
-    /// From the gradients of `head.latent` and `head.gain` to those of the parameters.
-    fn backward(
-        &self,
-        device: &mut dyn Device,
-        step: &Step,
-        inputs: &Inputs,
-        tape: &Tape,
-        head: &Head,
-        (d_latent, d_gain): (Mat, Option<Mat>),
-    ) {
-        let Some((gradient, d_rows)) = step.gradients else { return };
-        let (Inputs { spans, steps, events, gaps, rate, .. }, d) = (*inputs, self.width);
-        let (dense, count, state) = (step.dense, tape.state.rows, tape.state);
-
-        // From here on, gradients take the place of values that are no longer needed.
-        let (d_z, d_before_silu) = (d_latent.reshape(d), head.latent);
-        device.run(Map::new(Function::SiluBackward, &[d_z, head.before_silu], d_before_silu));
-        self.ffn.backward(device, (dense, gradient), head.z, d_before_silu, d_z, true);
-
-        let (d_projected, d_state, d_excitation) =
-            (device.alloc(count, tape.projected.cols), device.alloc(count, d), tape.excitation);
-        let (intervals, (edge, heads)) = (device.upload_ids(&step.batch.intervals, 1), self.heads(tape.projected));
-        device.run(LatentBackward {
-            intervals,
-            keys: events.dropout.keys,
-            dropout: events.dropout.chance,
-            heads,
-            edge,
-            rate,
-            tau: head.tau,
-            d_z: d_latent,
-            d_gain,
-            d_heads: d_projected.cols(0..self.edge_columns + self.head_columns),
-            d_excitation: self.v_score.map(|_| d_excitation),
-        });
-        if let (Some(place), Some(scores)) = (self.v_score, tape.scores) {
-            let (pairs, d_pairs, d_v_score) =
-                (self.pairs(tape.projected), self.pairs(d_projected), device.alloc(count, d));
-            let (v_score, strict, d_out) = (place.within(dense), self.is_strict(), d_excitation);
-            device.run(ExciteBackward {
-                spans,
-                steps,
-                pairs,
-                state,
-                v_score,
-                rate,
-                gaps,
-                strict,
-                scores,
-                d_out,
-                d_pairs,
-                d_state,
-                d_v_score,
-            });
-            device.run(SumRows { source: d_v_score, weights: None, add: false, out: place.within(gradient) });
-        }
-        self.projection.backward(device, (dense, gradient), state, d_projected, d_state, self.v_score.is_some());
-
-        if let (Some(place), Some(sources)) = (self.update, inputs.sources) {
-            let (table, d_table, d_mixed) = (step.rows.cols(0..d), d_rows.cols(0..d), device.alloc(count, 3 * d));
-            let (weight, attention) = (place.within(dense), tape.attention);
-            device.run(PropagateBackward { spans, steps, weight, table, sources, state, attention, d_state, d_mixed });
-            device.run(WeightGradient {
-                d_out: d_state,
-                input: tape.mixed,
-                d_weight: place.within(gradient),
-                d_bias: None,
-            });
-            step.sampling.to_neighbours.run(device, d_mixed.cols(0..2 * d), Some(attention.reshape(2)), d_table);
-            step.sampling.to_own_states.run(device, d_mixed.cols(2 * d..3 * d), None, d_table);
-        } else {
-            device.run(Map::new(Function::TanhBackward, &[state], d_state));
-        }
-        let d_driving = d_excitation;
-        self.drive.backward(device, (dense, gradient), tape.driving, d_state, d_driving, false);
-        let (d_out, weight) =
-            (events.dropout.apply(device, Purpose::DropEncoded, d_driving), self.embedding.w_recurrent.within(dense));
-        device.run(LstmBackward { spans, steps, weight, gates: tape.gates, cell: tape.cell, d_out });
-        self.embedding.backward(device, step, events, tape.input, tape.previous, tape.gates);
-    }
-
     /// The matrix A of the regulariser, from each of `sources` to each of `targets`, if the variant has one.
     pub fn adjacency(
         &self,
@@ -446,63 +370,5 @@ impl Network for Grpp<'_> {
         batch: &'a Batch,
     ) -> Result<Box<dyn Encoded + 'a>> {
         Ok(Box::new(self.forward(device, weights, batch)))
-    }
-}
-
-/// The model just after some events of a tape.
-#[derive(Clone, Copy)]
-pub struct Moment<'a> {
-    pub model: &'a Grpp<'a>,
-    pub weights: &'a Store,
-    pub inputs: Inputs,
-    pub tape: Tape,
-    pub events: Ids,
-}
-
-impl Moment<'_> {
-    /// n x P d: `mu + c * exp(-rate * tau)`.
-    pub fn z(&self, device: &mut dyn Device, times: &Times) -> (Mat, Option<Mat>) {
-        let tau = times.upload(device);
-        self.model.decayed(device, &self.inputs, &self.tape, self.events, tau)
-    }
-
-    /// n x P d
-    pub fn latent(&self, device: &mut dyn Device, times: &Times) -> Mat {
-        let tau = times.upload(device);
-        let head = self.model.head(device, self.weights.dense, &self.inputs, &self.tape, self.events, tau);
-        head.latent.reshape(times.points * self.model.width)
-    }
-
-    /// n x d: h.
-    pub fn states(&self, device: &mut dyn Device) -> Result<Vec<f64>> {
-        device.scoped(|device| {
-            let states = device.gather(self.tape.state, self.events);
-            device.read(states)
-        })
-    }
-}
-
-impl Encoded for Moment<'_> {
-    fn gains(&self, device: &mut dyn Device) -> Result<Option<Vec<f64>>> {
-        device.scoped(|device| {
-            self.z(device, &Times::shared(vec![0.0], self.events.rows)).1.map(|gain| device.read(gain)).transpose()
-        })
-    }
-
-    fn intensity(&self, device: &mut dyn Device, times: &Times) -> Box<dyn Intensity + '_> {
-        let latent = self.latent(device, times);
-        SoftplusIntensity::boxed(device, self.model.spec, self.weights, latent, times)
-    }
-
-    fn log_at_targets(&self, device: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>> {
-        device.scoped(|device| {
-            let latent = self.latent(device, &Times::each(batch.blurred.clone(), 1));
-            let logs = readout::log_at_targets(device, batch, latent, self.inputs.rows)?;
-            Ok(logs
-                .iter()
-                .zip(&batch.blurred)
-                .map(|(log, &gap)| log + self.model.spec.stats.shape.log_at(gap))
-                .collect())
-        })
     }
 }
