@@ -104,6 +104,8 @@ pub struct Sampling {
     /// As `Rule::apply` gives them.
     pub tau: Vec<f64>,
     pub weights: Vec<f64>,
+    /// The columns are a sample of the nodes.
+    pub is_sampled: bool,
     pub columns: Blocks,
     pub graph: Option<GraphSample>,
     pub to_nodes: ScatterPlan,
@@ -202,6 +204,7 @@ impl Scheme<'_> {
             to_neighbours: ScatterPlan::new(rows, sources.flat_map(|sources| &sources[1..]).map(from_table)),
             dropout: self.dropout,
             offset,
+            is_sampled: !self.sampler.takes_all(),
             scale,
             tau,
             weights,

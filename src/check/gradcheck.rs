@@ -13,6 +13,8 @@ use serde::Serialize;
 
 /// In relative norm.
 pub const TOLERANCE: f64 = 1e-4;
+/// For whole gradients from products whose inputs have 8 significant bits.
+const ROUNDED: (&str, f64) = ("whole gradient, bf16", 2e-2);
 
 /// The worst result of one check.
 #[derive(Clone, Debug, Serialize)]
@@ -20,6 +22,7 @@ pub struct Finding {
     pub check: &'static str,
     pub comparisons: usize,
     pub error: f64,
+    pub tolerance: f64,
     pub worst_at: String,
 }
 
@@ -29,7 +32,8 @@ pub struct Findings(pub Vec<Finding>);
 impl Findings {
     pub(super) fn note(&mut self, check: &'static str, error: f64, place: impl FnOnce() -> String) {
         if !self.0.iter().any(|finding| finding.check == check) {
-            self.0.push(Finding { check, comparisons: 0, error: -1.0, worst_at: String::new() });
+            let tolerance = if check == ROUNDED.0 { ROUNDED.1 } else { TOLERANCE };
+            self.0.push(Finding { check, tolerance, comparisons: 0, error: -1.0, worst_at: String::new() });
         }
         let finding = self.0.iter_mut().find(|finding| finding.check == check).expect("just added");
         finding.comparisons += 1;
@@ -39,7 +43,7 @@ impl Findings {
     }
 
     pub fn failures(&self) -> Vec<&Finding> {
-        self.0.iter().filter(|finding| finding.error > TOLERANCE).collect()
+        self.0.iter().filter(|finding| finding.error > finding.tolerance).collect()
     }
 }
 
@@ -107,6 +111,16 @@ pub fn gradcheck(device: &mut dyn Device, cases: &[Case], progress: &dyn Progres
         for parameter in &network.table().parameters {
             let error = relative_error(&found.1.get(parameter), &expected.1.get(parameter));
             whole.note("whole gradient", error, || format!("{}; {case}", parameter.name));
+        }
+        if device.round_products(true) {
+            let rounded = loss_and_gradients(device, &*network, &values, &step);
+            device.round_products(false);
+            let rounded = rounded?.1;
+            for (part, found, expected) in
+                [("dense", &rounded.dense, &expected.1.dense), ("nodes", &rounded.nodes, &expected.1.nodes)]
+            {
+                whole.note(ROUNDED.0, relative_error(found, expected), || format!("{part}; {case}"));
+            }
         }
         progress.advance(1)?;
     }

@@ -1,7 +1,7 @@
 use super::terminal::Terminal;
 use super::{Compute, output};
 use clap::Args;
-use grpp_gpu::check::{Finding, TOLERANCE, cases, finite_differences, gradcheck};
+use grpp_gpu::check::{Finding, cases, finite_differences, gradcheck};
 use grpp_gpu::{DeviceChoice, Error, Result, cpu, gpu};
 
 #[derive(Args)]
@@ -37,19 +37,17 @@ impl Gradcheck {
 
         let name = &device.info().name;
         if self.json {
-            output::print_json(
-                &serde_json::json!({ "device": device.info(), "tolerance": TOLERANCE, "checks": findings.0 }),
-            )?;
+            output::print_json(&serde_json::json!({ "device": device.info(), "checks": findings.0 }))?;
         } else {
-            let row = |Finding { check, comparisons, error, worst_at }: &Finding| {
+            let row = |Finding { check, comparisons, error, tolerance, worst_at }: &Finding| {
                 format!(
-                    "\n{check:<24}{comparisons:>7}{error:>12.1e}  {:<7}{worst_at}",
-                    if *error <= TOLERANCE { "ok" } else { "FAILED" }
+                    "\n{check:<24}{comparisons:>7}{error:>12.1e}{tolerance:>7.0e}  {:<7}{worst_at}",
+                    if error <= tolerance { "ok" } else { "FAILED" }
                 )
             };
             let rows: String = findings.0.iter().map(row).collect();
             output::print(format!(
-                "{name} against the CPU in f64, on {} shapes, to {TOLERANCE:e} in relative norm\n{:<24}tensors worst error         where{rows}",
+                "{name} against the CPU in f64, on {} shapes, in relative norm\n{:<24}tensors worst error  limit         where{rows}",
                 cases.len(),
                 "check"
             ))?;

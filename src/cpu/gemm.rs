@@ -24,6 +24,13 @@ impl<V: Lanes> Packed<V> {
         Self { panels: Scratch::new(cols.div_ceil(Self::WIDTH) * depth, Self::WIDTH), capacity: depth }
     }
 
+    /// The first `depth` rows of each panel.
+    #[cfg(target_arch = "x86_64")]
+    pub fn panels(&self, depth: usize) -> impl Iterator<Item = Rows<'_, V::Real>> {
+        let all = self.panels.view();
+        (0..all.rows).step_by(self.capacity.max(1)).map(move |first| all.rows(first..first + depth))
+    }
+
     #[inline(always)]
     pub fn set_row(&self, depth: usize, values: &[V::Real]) {
         lanes!(V, c in values.len() => {
@@ -49,39 +56,72 @@ pub enum Left<'a, T> {
     Transposed(Rows<'a, T>),
 }
 
+/// Products in one precision. A right-hand side is sealed, to its depth, between being filled and being used.
+#[derive(Clone, Copy)]
+pub struct Products<V: Lanes> {
+    pub seal: fn(&Packed<V>, usize),
+    pub multiply: Multiply<V, V::Real>,
+}
+
+type Multiply<V, T> = fn(Left<T>, &Packed<V>, Rows<T>, bool);
+
+impl<V: Lanes> Products<V> {
+    pub const EXACT: Self = Self { seal: |_, _| {}, multiply };
+}
+
 /// `out (+)= left * right`. `right` may be larger than the product needs.
 #[inline(never)]
 pub fn multiply<V: Lanes>(left: Left<V::Real>, right: &Packed<V>, out: Rows<V::Real>, add: bool) {
+    V::vectorize(
+        #[inline(always)]
+        || {
+            multiply_with(
+                left,
+                right,
+                out,
+                add,
+                #[inline(always)]
+                |a, b, sum| a.mul_add(b, sum),
+            )
+        },
+    );
+}
+
+#[inline(always)]
+pub fn multiply_with<V: Lanes>(
+    left: Left<V::Real>,
+    right: &Packed<V>,
+    out: Rows<V::Real>,
+    add: bool,
+    step: impl Fn(V, V, V) -> V + Copy,
+) {
     let (start, rows, depth, steps) = match left {
         Left::Plain(a) => (a.start(), a.rows, a.cols, (a.stride, 1)),
         Left::Transposed(a) => (a.start(), a.cols, a.rows, (1, a.stride)),
     };
     assert!(rows == out.rows && depth <= right.capacity);
-    V::vectorize(
-        #[inline(always)]
-        || {
-            for from in (0..depth.max(1)).step_by(DEPTH_BLOCK) {
-                let depths = from..depth.min(from + DEPTH_BLOCK);
-                for (index, column) in (0..out.cols).step_by(Packed::<V>::WIDTH).enumerate() {
-                    let first = index * right.capacity;
-                    let panel = right.panels.view().rows(first + depths.start..first + depths.end);
-                    let out = out.cols(column..out.cols.min(column + Packed::<V>::WIDTH));
-                    let left = start.wrapping_add(from * steps.1);
-                    let strip = Strip::<V> { left, steps, panel, out, add: add || from > 0 };
-                    match out.cols.div_ceil(V::COUNT) {
-                        1 => strip.run::<1>(),
-                        2 if V::PANEL >= 2 => strip.run::<2>(),
-                        _ if V::PANEL >= 4 => strip.run::<4>(),
-                        _ => unreachable!(),
-                    }
-                }
+    for from in (0..depth.max(1)).step_by(DEPTH_BLOCK) {
+        let depths = from..depth.min(from + DEPTH_BLOCK);
+        for (index, column) in (0..out.cols).step_by(Packed::<V>::WIDTH).enumerate() {
+            let first = index * right.capacity;
+            let panel = right.panels.view().rows(first + depths.start..first + depths.end);
+            let out = out.cols(column..out.cols.min(column + Packed::<V>::WIDTH));
+            let left = start.wrapping_add(from * steps.1);
+            let strip = Strip::<V, _> { left, steps, panel, out, add: add || from > 0, step };
+            match out.cols.div_ceil(V::COUNT) {
+                1 => strip.run::<1>(),
+                2 if V::PANEL >= 2 => strip.run::<2>(),
+                _ if V::PANEL >= 4 => strip.run::<4>(),
+                _ => unreachable!(),
             }
-        },
-    );
+        }
+    }
 }
 
 /// All rows against one block of one panel.
-struct Strip<'a, V: Lanes> {
+struct Strip<'a, V: Lanes, Step> {
+    /// The multiply-add.
+    step: Step,
     left: *const V::Real,
     /// Elements from one row of `left` to the next, and from one depth to the next.
     steps: (usize, usize),
@@ -90,7 +130,7 @@ struct Strip<'a, V: Lanes> {
     add: bool,
 }
 
-impl<V: Lanes> Strip<'_, V> {
+impl<V: Lanes, Step: Fn(V, V, V) -> V> Strip<'_, V, Step> {
     #[inline(always)]
     fn run<const REGISTERS: usize>(&self) {
         let mut row = 0;
@@ -131,7 +171,7 @@ impl<V: Lanes> Strip<'_, V> {
             for row in 0..ROWS {
                 let factor = V::splat(unsafe { *left.add(row * self.steps.0) });
                 for register in 0..REGISTERS {
-                    sums[row][register] = factor.mul_add(loaded[register], sums[row][register]);
+                    sums[row][register] = (self.step)(factor, loaded[register], sums[row][register]);
                 }
             }
             (left, right) = (left.wrapping_add(self.steps.1), right.wrapping_add(Packed::<V>::WIDTH));

@@ -1,29 +1,30 @@
 //! Sums of intensities over nodes. Logits live in one small tile, which becomes their gradient in place.
 
 use super::Cpu;
-use super::gemm::{Left, Packed, multiply, pieces};
+use super::gemm::{Left, Packed, Products, pieces};
 use super::lanes::{Lanes, Real, lanes};
 use super::memory::{Rows, Scratch};
 use crate::kernels::{Integral, Mixture};
 use std::ops::Range;
 
 /// Rows and columns of the tile of logits: with both packings of its columns, it stays in the second-level cache.
-const ROWS: usize = 96;
+const ROWS: usize = 132;
 const COLUMNS: usize = 256;
 
 /// Some columns of the table, ready to be multiplied.
 struct Columns<V: Lanes> {
+    products: Products<V>,
     transposed: Packed<V>,
     biases: Vec<V::Real>,
     logits: Scratch<V::Real>,
 }
 
 impl<V: Lanes> Columns<V> {
-    fn new(width: usize, count: usize) -> Self {
+    fn new(products: Products<V>, width: usize, count: usize) -> Self {
         // The padding keeps the tile's rows from sharing cache sets.
         let (count, padding) = (count.min(COLUMNS), 16);
         let logits = Scratch::new(ROWS, count.next_multiple_of(16) + padding);
-        Self { transposed: Packed::new(width, count), biases: Vec::new(), logits }
+        Self { products, transposed: Packed::new(width, count), biases: Vec::new(), logits }
     }
 
     #[inline(always)]
@@ -33,13 +34,14 @@ impl<V: Lanes> Columns<V> {
             self.transposed.set_column(column, table.row(node));
             self.biases.push(bias.first(node));
         }
+        (self.products.seal)(&self.transposed, table.cols);
     }
 
     /// Without the biases.
     #[inline(always)]
     fn logits(&self, latent: Rows<V::Real>) -> Rows<'_, V::Real> {
         let logits = self.logits.view().rows(0..latent.rows).cols(0..self.biases.len());
-        multiply(Left::Plain(latent), &self.transposed, logits, false);
+        (self.products.multiply)(Left::Plain(latent), &self.transposed, logits, false);
         logits
     }
 }
@@ -77,6 +79,7 @@ impl<V: Lanes> Cpu<V> {
         let [column_weights, weights, d_latent, d_columns] =
             self.optional([op.column_weights, op.weights, op.d_latent, op.d_columns]);
         let [indices, dead] = [op.columns, op.dead].map(|ids| ids.map(|ids| self.ids(ids)));
+        let Products { seal, multiply } = self.products;
         let (d, points, count) = (table.cols, total.cols, op.column_count());
         Self::parallel(
             op.skip + latent.rows,
@@ -86,7 +89,7 @@ impl<V: Lanes> Cpu<V> {
                 let (block, zero, one) = (intervals.start / op.block, Real::of(0.0), Real::of(1.0));
                 let intervals = intervals.start.saturating_sub(op.skip)..intervals.end.saturating_sub(op.skip);
                 let node = |column: usize| indices.map_or(column, |ids| ids.row(block)[column] as usize);
-                let (mut columns, tile) = (Columns::<V>::new(d, count), Scratch::new(ROWS, d));
+                let (mut columns, tile) = (Columns::new(self.products, d, count), Scratch::new(ROWS, d));
                 let backward = if weights.is_some() { 1 } else { 0 };
                 let plain = Packed::<V>::new(backward * count.min(COLUMNS), d);
                 let (packed_tile, d_tile) = (Packed::<V>::new(backward * ROWS, d), Scratch::new(backward * ROWS, d));
@@ -97,6 +100,7 @@ impl<V: Lanes> Cpu<V> {
                         for (slot, column) in range.clone().enumerate() {
                             plain.set_row(slot, table.row(node(column)));
                         }
+                        seal(&plain, range.len());
                     }
                     d_bias.clear();
                     d_bias.resize(range.len(), zero);
@@ -144,6 +148,7 @@ impl<V: Lanes> Cpu<V> {
                             }
                             packed_tile.set_row(slot, tile.row(slot));
                         }
+                        seal(&packed_tile, rows.len());
                         multiply(
                             Left::Transposed(logits),
                             &packed_tile,
@@ -174,7 +179,8 @@ impl<V: Lanes> Cpu<V> {
                 let (first, column) = (task.start / runs * share, task.start % runs * COLUMNS);
                 let (intervals, range) =
                     (first..latent.rows.min(first + share), column..table.rows.min(column + COLUMNS));
-                let (mut columns, tile) = (Columns::<V>::new(table.cols, range.len()), Scratch::new(ROWS, table.cols));
+                let (mut columns, tile) =
+                    (Columns::new(self.products, table.cols, range.len()), Scratch::new(ROWS, table.cols));
                 columns.load(table, bias, range.clone());
                 for rows in pieces(intervals.start * points..intervals.end * points, ROWS) {
                     let logits = columns.logits(stage(latent, rows.clone(), tile.view()));

@@ -1,7 +1,7 @@
 //! Matrix products over all events.
 
 use super::Cpu;
-use super::gemm::{Left, Packed, TILE_ROWS, multiply, pieces};
+use super::gemm::{Left, Packed, Products, TILE_ROWS, pieces};
 use super::lanes::{Lanes, Real, add_scaled};
 use super::memory::Rows;
 use crate::kernels::{Matmul, WeightGradient};
@@ -30,7 +30,8 @@ impl<V: Lanes> Cpu<V> {
 
     pub(super) fn matmul(&self, op: &Matmul) {
         let ([a, b, out], [bias]) = (self.mats([op.a, op.b, op.out]), self.optional([op.bias]));
-        let right = Self::pack(b, op.transpose_b);
+        let (right, Products { seal, multiply }) = (Self::pack(b, op.transpose_b), self.products);
+        seal(&right, a.cols);
         Self::parallel(
             a.rows,
             8 * TILE_ROWS,
@@ -47,7 +48,8 @@ impl<V: Lanes> Cpu<V> {
     }
 
     pub(super) fn weight_gradient(&self, op: &WeightGradient) {
-        const EVENTS: usize = 128;
+        const EVENTS: usize = 256;
+        let Products { seal, multiply } = self.products;
         let ([d_out, input, d_weight], [d_bias]) =
             (self.mats([op.d_out, op.input, op.d_weight]), self.optional([op.d_bias]));
         Self::parallel(
@@ -67,6 +69,7 @@ impl<V: Lanes> Cpu<V> {
                         right.set_row(event - events.start, input.row(event));
                         add_scaled::<V>(d_bias, Real::of(1.0), d_out.row(event));
                     }
+                    seal(&right, events.len());
                     multiply(Left::Transposed(d_out.rows(events.clone())), &right, d_weight, events.start > 0);
                 }
             },

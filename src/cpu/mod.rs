@@ -3,6 +3,8 @@
 //! No result depends on the number of threads: each number is summed in one order, by one task.
 
 mod adam;
+#[cfg(target_arch = "x86_64")]
+mod bf16;
 mod event;
 mod excite;
 mod gemm;
@@ -21,10 +23,10 @@ mod softmax;
 use crate::Result;
 use crate::kernels::{Counters, Device, DeviceInfo, Ids, MAX_WIDTH, Mat, Op, Stack, Timing, View};
 use bytemuck::Pod;
+use gemm::Products;
 use lanes::{F32, F64, Lanes, Real};
 use memory::{Block, Rows};
 use rayon::prelude::*;
-use std::marker::PhantomData;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -33,11 +35,13 @@ pub struct Options {
     /// Fills each new matrix with NaN, so that a missed write shows.
     pub poison: bool,
     pub max_elements: usize,
+    /// Lets `Device::round_products` take effect.
+    pub bf16: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { poison: false, max_elements: 1 << 29 }
+        Self { poison: false, max_elements: 1 << 29, bf16: true }
     }
 }
 
@@ -47,12 +51,13 @@ pub fn open_all(options: Options) -> Vec<Box<dyn Device>> {
     #[cfg(target_arch = "x86_64")]
     {
         use pulp::x86::{V3, V4};
-        devices.extend(V4::try_new().map(|_| Cpu::<F32<V4>>::open("AVX-512", options)));
-        devices.extend(V3::try_new().map(|_| Cpu::<F32<V3>>::open("AVX2", options)));
+        devices.extend(V4::try_new().map(|_| Cpu::<F32<V4>>::open("AVX-512", bf16::products(), options)));
+        devices.extend(V3::try_new().map(|_| Cpu::<F32<V3>>::open("AVX2", None, options)));
     }
     #[cfg(target_arch = "aarch64")]
-    devices.extend(pulp::aarch64::Neon::try_new().map(|_| Cpu::<F32<pulp::aarch64::Neon>>::open("NEON", options)));
-    devices.push(Cpu::<F32<pulp::Scalar>>::open("scalar", options));
+    devices
+        .extend(pulp::aarch64::Neon::try_new().map(|_| Cpu::<F32<pulp::aarch64::Neon>>::open("NEON", None, options)));
+    devices.push(Cpu::<F32<pulp::Scalar>>::open("scalar", None, options));
     devices
 }
 
@@ -61,24 +66,32 @@ pub fn open(options: Options) -> Box<dyn Device> {
 }
 
 pub fn open_f64(options: Options) -> Box<dyn Device> {
-    Cpu::<F64>::open("f64", options)
+    Cpu::<F64>::open("f64", None, options)
 }
 
-struct Cpu<V> {
+struct Cpu<V: Lanes> {
     info: DeviceInfo,
     poison: bool,
     stack: Stack<Block>,
     counters: Counters,
     timings: Option<Vec<Timing>>,
-    lanes: PhantomData<V>,
+    /// In use outside the recurrences, and the rounded kind if there is one.
+    products: Products<V>,
+    rounded: Option<Products<V>>,
 }
 
 impl<V: Lanes> Cpu<V> {
-    fn open(instructions: &str, Options { poison, max_elements }: Options) -> Box<dyn Device> {
-        let (name, backend) = (format!("CPU ({instructions})"), "cpu".into());
+    fn open(
+        instructions: &str,
+        rounded: Option<Products<V>>,
+        Options { poison, max_elements, bf16 }: Options,
+    ) -> Box<dyn Device> {
+        let rounded = rounded.filter(|_| bf16);
+        let (name, backend) =
+            (format!("CPU ({instructions}{})", if rounded.is_some() { ", bf16" } else { "" }), "cpu".into());
         let info = DeviceInfo { name, backend, hardware_gpu: false, max_elements, max_width: MAX_WIDTH };
         let (stack, counters) = Default::default();
-        Box::new(Self { info, poison, stack, counters, timings: None, lanes: PhantomData })
+        Box::new(Self { info, poison, stack, counters, timings: None, products: Products::EXACT, rounded })
     }
 
     fn push<T: Pod, E: Copy>(&mut self, rows: usize, cols: usize) -> View<E> {
@@ -216,6 +229,11 @@ impl<V: Lanes> Device for Cpu<V> {
 
     fn submit(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    fn round_products(&mut self, round: bool) -> bool {
+        self.products = self.rounded.filter(|_| round).unwrap_or(Products::EXACT);
+        round && self.rounded.is_some()
     }
 
     fn has_room(&mut self, bytes: usize) -> bool {

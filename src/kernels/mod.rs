@@ -84,6 +84,10 @@ pub trait Device: Send {
     fn execute(&mut self, op: Op);
     /// Starts the work recorded so far, and waits only if the device has fallen far behind.
     fn submit(&mut self) -> Result<()>;
+    /// Lets large matrix products round their inputs to 16 bits, where that is faster. Says whether they now do.
+    fn round_products(&mut self, _round: bool) -> bool {
+        false
+    }
     /// Whether this much more memory can be had.
     fn has_room(&mut self, bytes: usize) -> bool;
     fn mark(&self) -> usize;

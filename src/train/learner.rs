@@ -60,6 +60,8 @@ impl<'a> Learner<'a> {
             if batch.events.is_empty() {
                 device.run(Map::new(Function::Zero, &[], self.gradient));
             } else {
+                // Rounding is lost in the noise of a sampled step.
+                device.round_products(sampling.is_sampled);
                 self.network.loss(
                     device,
                     &Step {
@@ -72,6 +74,7 @@ impl<'a> Learner<'a> {
                         gradients: Some((self.gradient, d_rows)),
                     },
                 );
+                device.round_products(false);
             }
             self.held.iter().for_each(|place| device.run(Map::new(Function::Zero, &[], place.within(self.gradient))));
             if peers.count() > 1 {

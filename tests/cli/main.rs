@@ -14,7 +14,7 @@ use serde_json::Value;
 use std::process::{Command, Output};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_grpp-gpu");
-const TRAIN: &str = "train events.csv --dim 16 --device cpu --out run";
+const TRAIN: &str = "train events.csv --dim 16 --device cpu-f32 --out run";
 
 /// A folder with `events.csv` in it.
 struct Place(tempfile::TempDir);

@@ -23,8 +23,10 @@ fn start_and_await_checkpoint(place: &Place, arguments: &str) -> Child {
 
 #[test]
 fn a_run_killed_at_any_moment_resumes_to_the_same_weights() {
-    let (unbroken, train) =
-        (Place::new(), format!("{TRAIN} --epochs 4 --samples 3 --threads 1 --checkpoint-seconds 0.003"));
+    let (unbroken, train) = (
+        Place::new(),
+        format!("{TRAIN} --epochs 4 --samples 3 --threads 1 --checkpoint-seconds 0.003").replace("cpu-f32", "cpu"),
+    );
     let clock = Instant::now();
     unbroken.run(&train);
     let (length, mut from_checkpoint) = (clock.elapsed(), 0);

@@ -96,7 +96,7 @@ fn a_node_table_larger_than_one_buffer_gives_the_same_weights() {
         assert!(whole.1 == split.1 && whole.1 != fixture.values);
         assert!(relative_error(&split.2, &whole.2) < 1e-6);
     };
-    check(&mut *common::cpu(), &mut *cpu::open(cpu::Options { max_elements: 32_000, poison: true }));
+    check(&mut *common::cpu(), &mut *cpu::open(cpu::Options { max_elements: 32_000, poison: true, bf16: true }));
     if let (Some(mut whole), Some(mut split)) =
         (gpu(), gpu_with(Options { max_elements: 32_000, ..Default::default() }))
     {
