@@ -131,7 +131,8 @@ pub fn gradcheck(device: &mut dyn Device, cases: &[Case], progress: &dyn Progres
 
 /// Each parameter's f64 gradient against the loss's slope along a random direction.
 pub fn finite_differences(case: &Case, findings: &mut Findings) -> Result<()> {
-    const STEP: f64 = 1e-3;
+    // A five-point stencil allows a step long enough to lift the smallest slopes above the rounding of the loss.
+    const STEP: f64 = 1e-2;
     let (fixture, mut device) = (Fixture::new(case), cpu::open_f64(Default::default()));
     let (network, step, values) = (network(&fixture.spec), fixture.step(), widen(&fixture.values));
     let gradients = loss_and_gradients(&mut *device, &*network, &values, &step)?.1;
