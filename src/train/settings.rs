@@ -139,14 +139,17 @@ impl Recipe {
         } else {
             batch_events
         };
+        // The same shrinkage in each epoch, so small data gets more of it for each event. It pulls grpp toward its
+        // calibrated start; the other models need large weights to span the range of gaps, and it would weaken them.
+        let decay =
+            if settings.model == Kind::Grpp { (30.0 * batch_events as f64 / events as f64).min(1.0) } else { 0.0 };
         Ok(Self {
             epochs: settings
                 .epochs
                 .unwrap_or((24_000_000 / events).clamp(3, 12).max((600 * batch_events / events).min(40))),
             lr: settings.lr.unwrap_or(0.003 * (batch_events as f64 / 512.0).sqrt().clamp(1.0, 2.0)),
             dropout: settings.dropout.unwrap_or(0.2),
-            // The same shrinkage in each epoch, so small data gets more of it for each event.
-            weight_decay: settings.weight_decay.unwrap_or((30.0 * batch_events as f64 / events as f64).min(1.0)),
+            weight_decay: settings.weight_decay.unwrap_or(decay),
             batch_events,
             samples,
         })
