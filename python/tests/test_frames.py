@@ -80,7 +80,8 @@ def test_a_missing_value_names_its_row(library: Callable, column: str, values: l
         model.predict(frame)
 
 
-def test_influence_in_three_forms(model: GRPP) -> None:
+def test_influence_in_three_forms(tiny: Callable[..., GRPP], events: pd.DataFrame) -> None:
+    model = tiny(epochs=None).fit(events)
     edges = model.influence()
     weights = {(source, target): weight for source, target, weight in edges.itertuples(index=False)}
     assert set(list(weights)[:4]) == {(10, 20), (20, 30), (30, 40), (40, 10)}
