@@ -1,7 +1,7 @@
 //! Which nodes each interval's intensity is summed over, and which of them can no longer fire.
 
 use super::{Place, ScatterPlan, TouchedRows};
-use crate::kernels::random::Key;
+use crate::kernels::random::{Key, running_sums};
 use crate::kernels::{Device, Integral, Mat, NONE, QUAD};
 use rustc_hash::FxHashMap;
 
@@ -20,15 +20,9 @@ pub struct ColumnSampler {
 impl ColumnSampler {
     /// `samples` = 0 takes every node.
     pub fn new(frequency: &[f64], samples: usize) -> Self {
-        let (scale, mut sum) = (samples as f64 / frequency.iter().map(|f| f.sqrt()).sum::<f64>(), 0.0);
-        let add = |f: &f64| {
-            sum += (scale * f.sqrt()).min(1.0);
-            sum
-        };
-        Self {
-            cumulative: if samples == 0 { Vec::new() } else { frequency.iter().map(add).collect() },
-            nodes: frequency.len(),
-        }
+        let scale = samples as f64 / frequency.iter().map(|f| f.sqrt()).sum::<f64>();
+        let chances = frequency.iter().map(|f| (scale * f.sqrt()).min(1.0));
+        Self { cumulative: if samples == 0 { Vec::new() } else { running_sums(chances) }, nodes: frequency.len() }
     }
 
     pub fn takes_all(&self) -> bool {

@@ -3,7 +3,7 @@
 
 use super::{Batch, Blocks, ColumnSampler, FIELD_WIDTH, Needs, Pool, ScatterPlan, TouchedRows, Window};
 use crate::data::{Sparse, Stats, TimeShape};
-use crate::kernels::random::{Key, Purpose};
+use crate::kernels::random::{Key, Purpose, pick};
 use crate::kernels::{EDGE_RATES, EVENT, NEIGHBOURS, NONE};
 use gauss_quad::GaussLegendre;
 use std::num::NonZeroUsize;
@@ -188,8 +188,7 @@ impl Scheme<'_> {
             let observed = place.target()?;
             let target = self.prior.map_or(observed, |prior| {
                 let (targets, sums) = prior.row(place.node());
-                let drawn = place.key(draws).purpose(Purpose::Prior).uniform() * sums[sums.len() - 1];
-                targets[sums.partition_point(|&sum| sum < drawn)]
+                targets[pick(sums, place.key(draws).purpose(Purpose::Prior).uniform())]
             });
             Some((place.node(), target, self.gamma * scale))
         });

@@ -3,7 +3,7 @@
 use super::cases::random_fields;
 use crate::batch::{ColumnSampler, Pool, Rule, Scheme, Windowing, prefetch};
 use crate::data::{Nodes, Sequence, Stats};
-use crate::kernels::random::Key;
+use crate::kernels::random::{Key, pick, running_sums};
 use crate::kernels::{Device, Gather, Timing};
 use crate::models::{Kind, Spec, network};
 use crate::peers::Alone;
@@ -85,19 +85,10 @@ impl Workload {
                 device.info().name
             )));
         }
-        let popularity: Vec<f64> = (0..nodes)
-            .scan(0.0, |sum, rank| {
-                Some(*{
-                    *sum += 1.0 / (10 + rank) as f64;
-                    sum
-                })
-            })
-            .collect();
+        let popularity = running_sums((0..nodes).map(|rank| 1.0 / (10 + rank) as f64));
         let sequence = |index: usize| {
             let key = Key(index as u32);
-            let node = |at: usize| {
-                popularity.partition_point(|&sum| sum < key.with(at).uniform() * popularity[nodes - 1]) as u32
-            };
+            let node = |at: usize| pick(&popularity, key.with(at).uniform()) as u32;
             let times = (0..=length)
                 .scan(0.0, |time, at| Some(std::mem::replace(time, *time + (2.0 * key.with(at).normal()).exp())));
             Sequence { key, ..Sequence::new(times.collect(), (0..=length).map(node).collect()) }

@@ -2,7 +2,7 @@
 
 use super::Sparse;
 use crate::input::{Clock, Edge, Events, EventsBuilder, Source, Time};
-use crate::kernels::random::{Key, Purpose};
+use crate::kernels::random::{Key, Purpose, pick, running_sums};
 use crate::{Error, Result};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -94,16 +94,7 @@ impl Hawkes {
 
     /// Calls `emit(sequence, time, node)` for `events` events, in order. The last sequence may be cut short.
     pub fn simulate(&self, events: usize, mut emit: impl FnMut(usize, f64, usize) -> Result<()>) -> Result<()> {
-        let cumulative: Vec<f64> = self
-            .base
-            .iter()
-            .scan(0.0, |sum, rate| {
-                Some(*{
-                    *sum += rate;
-                    sum
-                })
-            })
-            .collect();
+        let cumulative = running_sums(self.base.iter().copied());
         let (total, mut draws) = (cumulative[cumulative.len() - 1], 0u64);
         let mut uniform = || {
             draws += 1;
@@ -119,9 +110,9 @@ impl Hawkes {
                     (f64::from_bits(bits), node)
                 }
                 _ => {
-                    let (time, drawn) = (immigrant, uniform() * total);
+                    let event = (immigrant, pick(&cumulative, uniform()));
                     immigrant -= uniform().ln() / total;
-                    (time, cumulative.partition_point(|&sum| sum < drawn))
+                    event
                 }
             };
             if time > self.duration {

@@ -4,7 +4,7 @@ use super::rollout::{Lane, lane_capacity, roll_out};
 use super::{Loaded, QUANTILES, Query};
 use crate::data::Sequence;
 use crate::kernels::Device;
-use crate::kernels::random::{Key, Purpose};
+use crate::kernels::random::{Key, Purpose, pick, running_sums};
 use crate::models::Grpp;
 use crate::progress::Progress;
 use crate::{Error, Result};
@@ -116,15 +116,7 @@ pub fn simulate(
     progress: &dyn Progress,
 ) -> Result<Vec<Sequence>> {
     let (grpp, header, key) = (sampler(model)?, &model.spec.header, Key::new(seed).purpose(Purpose::Simulate));
-    let sums: Vec<f64> = starts
-        .iter()
-        .scan(0.0, |sum, count| {
-            Some(*{
-                *sum += count;
-                sum
-            })
-        })
-        .collect();
+    let sums = running_sums(starts.iter().copied());
     let sequences = sums[sums.len() - 1];
     // A model of an endless log gives stretches about as long as those it was trained on.
     let ends = header.stopping.is_some() || header.knows_end;
@@ -136,7 +128,7 @@ pub fn simulate(
         let count = left.div_ceil(mean_length).min(lane_capacity(device, model));
         let allowance = if ends { left.min(100 * mean_length) } else { mean_length.min(left) - 1 };
         let lane = |index: usize| {
-            let node = sums.partition_point(|&sum| sum < key.with(index).uniform() * sequences) as u32;
+            let node = pick(&sums, key.with(index).uniform()) as u32;
             let (sequence, until) = (Sequence::new(vec![0.0], vec![node]), header.mean_observed.unwrap_or(f64::MAX));
             Lane {
                 sequence,

@@ -71,3 +71,19 @@ impl Key {
         }
     }
 }
+
+/// The running sums of some weights, for `pick`.
+pub fn running_sums(weights: impl IntoIterator<Item = f64>) -> Vec<f64> {
+    let mut sum = 0.0;
+    let add = |weight| {
+        sum += weight;
+        sum
+    };
+    weights.into_iter().map(add).collect()
+}
+
+/// Turns a uniform draw into an index, with a chance in proportion to its weight.
+pub fn pick(running_sums: &[f64], uniform: f64) -> usize {
+    let drawn = uniform * running_sums[running_sums.len() - 1];
+    running_sums.partition_point(|&sum| sum < drawn)
+}
