@@ -32,7 +32,9 @@ class Style:
         if role == "time" and len(column) and (values := self.times(column)) is not None:
             if values.dtype.kind == "M":
                 tick = np.array(1, values.dtype).astype("M8[ns]").view(np.int64)
-                return values.view(np.int64), int(tick), str(self.factorise(column[:1])[2][0])
+                offsets = self.wall_times(column) - values if self.zone else np.zeros(1)
+                samples = self.take(column, np.array([0, offsets.argmin(), offsets.argmax()]))
+                return values.view(np.int64), int(tick), self.factorise(samples)[2]
             if values.dtype in (np.float32, np.float64):
                 return np.require(values, requirements="A")
             if values.dtype.kind in "iu" and np.can_cast(values.dtype, np.int64):
@@ -83,6 +85,10 @@ class Style:
         self.zone = dates.tz
         return (dates.tz_convert(None) if dates.tz else dates).to_numpy()
 
+    def wall_times(self, column: Series) -> Array:
+        """A column of dates with a zone, as clocks there showed them."""
+        return pd.DatetimeIndex(column).tz_localize(None).to_numpy()
+
     def factorise(self, column: Series) -> tuple[Array, Series, list[str]]:
         """Each row's index into the distinct values (-1 if missing), those values, and their text."""
         codes, distinct = column.factorize()
@@ -132,6 +138,9 @@ class PolarsStyle(Style):
             return None
         self.zone = getattr(column.dtype, "time_zone", None)
         return np.asarray(column.to_numpy())
+
+    def wall_times(self, column: Series) -> Array:
+        return np.asarray(column.dt.replace_time_zone(None).to_numpy())
 
     def factorise(self, column: Series) -> tuple[Array, Series, list[str]]:
         distinct = column.drop_nulls().unique(maintain_order=True)

@@ -77,6 +77,15 @@ def test_results_match(model: GRPP, events: pd.DataFrame, cli: CommandLine, tmp_
         assert list(found.columns) == list(expected.columns)
 
 
+def test_now_needs_a_zone_across_a_change_of_clocks(events, tiny):
+    frame = events.assign(time=TIMES["across a change of clocks"](events["time"]))
+    model = tiny().fit(frame)
+    for given in (frame, to_polars(frame)):
+        with pytest.raises(ValueError, match="needs a time zone"):
+            model.predict(given, now="2024-04-01 12:00")
+        assert len(model.predict(given, now=pd.Timestamp("2024-04-01 12:00", tz="Europe/Paris"), top=1)) == 60
+
+
 def test_dates_match_and_keep_their_zone(
     events: pd.DataFrame, tiny: Callable[..., GRPP], cli: CommandLine, tmp_path: Path
 ) -> None:

@@ -50,6 +50,8 @@ pub struct Clock {
     pattern: Option<String>,
     /// Seconds east of UTC, if the dates have zones.
     offset: Option<i32>,
+    /// Later dates have other offsets than the first, as they do across a change of clocks.
+    offset_varies: bool,
     decimal_comma: bool,
     /// The most decimals in any time.
     pub(super) decimals: u16,
@@ -80,6 +82,10 @@ impl Clock {
         Self { unit: Some(Unit::Seconds), pattern: Some(pattern.to_owned()), offset, ..Self::default() }
     }
 
+    pub(super) fn with_varying_offset(self, offset_varies: bool) -> Self {
+        Self { offset_varies, ..self }
+    }
+
     pub(super) fn with_decimal_comma(self) -> Self {
         Self { decimal_comma: true, ..self }
     }
@@ -103,7 +109,7 @@ impl Clock {
         self.decimals
     }
 
-    /// Reads a point on this clock. A date without a zone is taken to be in the zone of the file's first date.
+    /// Reads a point on this clock. A date without a zone is taken to be in the file's, if that has only one.
     pub fn parse_time(&self, text: &str) -> Result<Time> {
         let (text, value) = (text.trim(), quoted(text));
         let Some(pattern) = &self.pattern else {
@@ -122,6 +128,9 @@ impl Clock {
         };
         match (date.offset, self.offset) {
             (Some(_), None) => bail!("{value} has a time zone, but the data's dates have none"),
+            (None, Some(_)) if self.offset_varies => {
+                bail!("{value} needs a time zone, such as +01:00, because the data's dates have more than one")
+            }
             (None, Some(east)) => Ok(date.time.plus(Time::from_i64(-i64::from(east))).unwrap_or(date.time)),
             _ => Ok(date.time),
         }

@@ -21,6 +21,7 @@ struct Candidate {
     patterns: Vec<String>,
     /// The zone of the first date, once there is one.
     first_offset: Option<Option<i32>>,
+    offset_varies: bool,
     /// The rows that this notation reads differently from what the builder was given.
     corrections: Vec<(usize, Time)>,
 }
@@ -44,12 +45,16 @@ impl Candidate {
             },
         };
         let Date { time, offset } = date;
-        (self.first_offset.get_or_insert(offset).is_some() == offset.is_some()).then_some(time)
+        let first = *self.first_offset.get_or_insert(offset);
+        self.offset_varies |= offset != first;
+        (first.is_some() == offset.is_some()).then_some(time)
     }
 
     fn clock(&self) -> Clock {
         match self.patterns.iter().max_by_key(|pattern| pattern.len()) {
-            Some(pattern) => Clock::with_pattern(pattern, self.first_offset.flatten()),
+            Some(pattern) => {
+                Clock::with_pattern(pattern, self.first_offset.flatten()).with_varying_offset(self.offset_varies)
+            }
             None if self.notation == Notation::Number(Decimal::Comma) => Clock::numbers().with_decimal_comma(),
             None => Clock::numbers(),
         }
@@ -77,7 +82,13 @@ impl TimeParser {
         let numbers = [Point, Comma].map(Notation::Number);
         let candidates = (numbers.into_iter().chain([Notation::CompactDate]).chain([Dmy, Mdy].map(Notation::Date)))
             .filter(allowed)
-            .map(|notation| Candidate { notation, patterns: vec![], first_offset: None, corrections: vec![] });
+            .map(|notation| Candidate {
+                notation,
+                patterns: vec![],
+                first_offset: None,
+                offset_varies: false,
+                corrections: vec![],
+            });
         Self { candidates: candidates.collect(), rows: 0, first: String::new(), doubt: None, commas_likely: false }
     }
 

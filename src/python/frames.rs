@@ -86,8 +86,8 @@ impl Graph {
 enum Column {
     /// Indices into the distinct values; -1 is a missing value.
     Text(#[pyo3(from_py_with = buffer)] Vec<i64>, Vec<String>),
-    /// Ticks since 1970, nanoseconds in a tick, and the first date as text.
-    Dates(#[pyo3(from_py_with = buffer)] Vec<i64>, i64, String),
+    /// Ticks since 1970, nanoseconds in a tick, and some dates as text: the first, and any with another offset.
+    Dates(#[pyo3(from_py_with = buffer)] Vec<i64>, i64, Vec<String>),
     Integers(#[pyo3(from_py_with = buffer)] Vec<i64>),
     Doubles(#[pyo3(from_py_with = buffer)] Vec<f64>),
     Singles(#[pyo3(from_py_with = buffer)] Vec<f32>),
@@ -111,9 +111,9 @@ impl Frame {
         let (roles, mut collector) = (&self.roles, Collector::new(&self.name, options));
         collector.source.format = "frame".into();
         collector.source.columns = Some(roles.names(&self.header));
-        if let Some(Column::Dates(.., first)) = &self.columns[roles.time] {
-            // It gives the clock its notation and zone. The others need not go through text.
-            collector.times.parse(first, None)?;
+        if let Some(Column::Dates(.., samples)) = &self.columns[roles.time] {
+            // They give the clock its notation and zone. The others need not go through text.
+            samples.iter().try_for_each(|text| collector.times.parse(text, None).map(drop))?;
         }
         let (mut number, mut floats) = (String::new(), zmij::Buffer::new());
         for row in 0..self.rows {

@@ -50,6 +50,9 @@ fn dates_are_read_and_written_back_as_they_came() {
 fn zones_are_applied_and_never_mixed_with_none() {
     let times = ["2024-03-31T01:30:00+01:00[Europe/Paris]", "2024-03-31 03:30:00+0200", "2024-03-31 02:30:00+00"];
     assert_eq!(gaps(&times, ""), [3600.0, 7200.0]);
+    let Events { clock, origins, .. } = read(table(&times), "");
+    assert!(clock.parse_time("2024-03-31 05:00").unwrap_err().to_string().contains("needs a time zone"));
+    assert_eq!(clock.parse_time("2024-03-31 05:00+02:00").unwrap().since(origins[0]), 9000.0);
     assert_refused(table(&["2024-03-31T01:30:00Z", "2024-03-31T03:30:00"]), "", 3, "zone");
     assert_refused(table(&["2024-03-31", "17"]), "", 3, "not written like");
     assert_refused(table(&["2024-02-30"]), "", 2, "nor a date");
