@@ -1,9 +1,6 @@
 //! Parquet with an event a row. Only the columns in use are decoded, a batch at a time.
 
-use std::{
-    fmt::Write,
-    panic::{AssertUnwindSafe, catch_unwind},
-};
+use std::fmt::Write;
 
 use parquet::{
     basic::{ConvertedType, LogicalType, TimeUnit},
@@ -32,8 +29,7 @@ impl From<ParquetError> for InputError {
 
 pub fn read(file: impl ChunkReader + 'static, collector: &mut Collector) -> Result<()> {
     // The decoder panics on some damaged files.
-    catch_unwind(AssertUnwindSafe(|| read_rows(file, collector)))
-        .unwrap_or_else(|_| bail!("the Parquet data is damaged"))
+    crate::error::catch_quietly(|| read_rows(file, collector)).unwrap_or_else(|| bail!("the Parquet data is damaged"))
 }
 
 fn read_rows(file: impl ChunkReader + 'static, collector: &mut Collector) -> Result<()> {
