@@ -1,19 +1,22 @@
-// One chunk of a streaming softmax over logits + relu(strength) * sigmoid(affinity). Sixty-four invocations share
-// a row, and overwrite its `logits`, `log_total` and `d_strength`.
+// One chunk of a streaming softmax over logits + relu(strength) * sigmoid(affinity) and, with targets, the likelihood
+// of the intensities that it shares out. Sixty-four invocations share a row, and overwrite it in every output.
 
 struct Args {
-    logits: View, column_weights: View, dead: View, affinity: View, strength: View, log_total: View, targets: View,
-    d_strength: View, count: u32, add: u32, weight: f32,
+    logits: View, column_weights: View, dead: View, affinity: View, heads: View, log_total: View, targets: View,
+    gaps: View, growth: View, d_growth: View, out: View, count: u32, add: u32, weight: f32,
 }
 
 @group(0) @binding(2) var<storage, read_write> logits: array<f32>;
 @group(0) @binding(3) var<storage, read> column_weights: array<f32>;
 @group(0) @binding(4) var<storage, read> dead: array<u32>;
 @group(0) @binding(5) var<storage, read> affinity: array<f32>;
-@group(0) @binding(6) var<storage, read> strength: array<f32>;
+@group(0) @binding(6) var<storage, read> heads: array<f32>;
 @group(0) @binding(7) var<storage, read_write> log_total: array<f32>;
 @group(0) @binding(8) var<storage, read> targets: array<u32>;
-@group(0) @binding(9) var<storage, read_write> d_strength: array<f32>;
+@group(0) @binding(9) var<storage, read> gaps: array<f32>;
+@group(0) @binding(10) var<storage, read> growth: array<f32>;
+@group(0) @binding(11) var<storage, read_write> d_growth: array<f32>;
+@group(0) @binding(12) var<storage, read_write> out: array<vec4f>;
 
 const LANES = 64u;
 
@@ -48,13 +51,32 @@ fn closeness(row: u32, column: u32) -> f32 {
     return sigmoid(vec4f(affinity[at(args.affinity, row) + column])).x;
 }
 
+
+fn chance(row: u32, column: u32, log_sum: f32) -> f32 {
+    return column_weight(row, column) * exp(clamp(logits[at(args.logits, row) + column] - log_sum, -60.0, 0.0));
+}
+
+fn rise(column: u32, gap: f32) -> f32 { return min(growth[at(args.growth, column)] * gap, 20.0); }
+
+// The mean of exp from 0 to x, and that mean's slope.
+fn mean_exp(x: f32) -> vec2f {
+    let end = exp(max(x, -60.0));
+    if abs(x) < 0.25 {
+        let slope = 0.5 + x * (1.0 / 3.0 + x * (1.0 / 8.0 + x * (1.0 / 30.0 + x * (1.0 / 144.0 + x / 840.0))));
+        return vec2f(end - x * slope, slope);
+    }
+    let mean = (end - 1.0) / x;
+    return vec2f(mean, (end - mean) / x);
+}
+
 @compute @workgroup_size(THREADS)
 fn softmax(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let own = flat_group(group) * (THREADS / LANES) + thread / LANES;
     let row = min(own, args.logits.rows - 1u);
     let first = at(args.logits, row);
     let cols = select(0u, args.logits.cols, own == row);
-    let pull = max(strength[at(args.strength, row)], 0.0);
+    let leads = own == row && thread % LANES == 0u;
+    let pull = max(heads[at(args.heads, row) + 1u], 0.0);
     var chosen = NONE;
     if args.targets.rows > 0u { chosen = targets[at(args.targets, row)]; }
 
@@ -70,20 +92,40 @@ fn softmax(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index)
         logits[first + column] = logit;
     }
     let whole = join_row(thread, part);
-    var result = whole.x + log(max(whole.y, 1e-30));
+    let log_sum = whole.x + log(max(whole.y, 1e-30));
+    if leads { log_total[at(args.log_total, row)] = log_sum; }
 
-    var d_pull = 0.0;
-    for (var column = thread % LANES; args.targets.rows > 0u && column < min(cols, args.count); column += LANES) {
-        let chance = column_weight(row, column) * exp(clamp(logits[first + column] - result, -60.0, 0.0));
-        let gradient = select(args.weight * (chance - f32(column == chosen)), 0.0, chosen == NONE);
-        logits[first + column] = gradient;
-        d_pull += gradient * closeness(row, column);
-    }
-    d_pull = join_row(thread, vec3f(0.0, 0.0, d_pull)).z;
-    if own == row && thread % LANES == 0u {
-        if args.targets.rows > 0u { result = select(result - whole.z, 0.0, chosen == NONE); }
-        log_total[at(args.log_total, row)] = result;
-        if args.d_strength.rows > 0u { d_strength[at(args.d_strength, row)] = select(0.0, d_pull, pull > 0.0); }
+    if args.targets.rows > 0u {
+        let gap = gaps[at(args.gaps, row)];
+        let level = min(heads[at(args.heads, row)], 20.0);
+        let flat = exp(level) * gap;
+        let fired = f32(chosen != NONE);
+        var mean = 0.0;
+        for (var column = thread % LANES; column < min(cols, args.count); column += LANES) {
+            mean += chance(row, column, log_sum) * mean_exp(rise(column, gap)).x;
+        }
+        mean = join_row(thread, vec3f(0.0, 0.0, mean)).z;
+
+        var d_pull = 0.0;
+        for (var column = thread % LANES; column < cols; column += LANES) {
+            // Of the logit and the growth.
+            var gradients = vec2f(0.0);
+            if column < args.count {
+                let grown = mean_exp(rise(column, gap));
+                let slopes = vec2f(fired + flat * (grown.x - mean), flat * grown.y);
+                gradients = args.weight * (chance(row, column, log_sum) * slopes - f32(column == chosen));
+                d_pull += gradients.x * closeness(row, column);
+            }
+            logits[first + column] = gradients.x;
+            d_growth[at(args.d_growth, row) + column] = gradients.y * gap;
+        }
+        d_pull = join_row(thread, vec3f(0.0, 0.0, d_pull)).z;
+        if leads {
+            var nll = flat * mean;
+            if chosen != NONE { nll -= level + rise(chosen, gap) + whole.z - log_sum; }
+            let d_level = args.weight * (flat * mean - fired);
+            out[quad_at(args.out, row)] = vec4f(d_level, select(0.0, d_pull, pull > 0.0), 0.0, nll);
+        }
     }
     check_loops();
 }

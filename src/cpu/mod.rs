@@ -8,7 +8,6 @@ mod bf16;
 mod event;
 mod excite;
 mod gemm;
-mod hazard;
 mod integral;
 mod lanes;
 mod latent;
@@ -219,7 +218,6 @@ impl<V: Lanes> Device for Cpu<V> {
             Op::NhpBackward(op) => self.nhp_backward(op),
             Op::NhpHidden(op) => self.nhp_hidden(op),
             Op::Softmax(op) => self.softmax(op),
-            Op::Hazard(op) => self.hazard(op),
         }
         self.counters.dispatches += 1;
         if let Some(timings) = &mut self.timings {

@@ -1,15 +1,28 @@
-//! One chunk of the streaming softmax of the rmtpp and gbtpp baselines.
+//! One chunk of the streaming softmax of the rmtpp and gbtpp baselines, and their likelihood.
 
 use super::Cpu;
 use super::integral::mask;
 use super::lanes::{Lanes, Real, add_scaled, dot, lanes};
-use crate::kernels::{NONE, Softmax};
+use crate::kernels::{HAZARD_EXPONENT, NONE, Softmax};
+
+/// The mean of exp from 0 to x, and that mean's slope.
+#[inline(always)]
+fn mean_exp<V: Lanes>(x: V) -> (V, V) {
+    let (end, mut series) = (x.max(V::of(-60.0)).exp(), V::of(1.0 / 840.0));
+    for divisor in [144.0, 30.0, 8.0, 3.0, 2.0] {
+        series = series.mul_add(x, V::of(1.0 / divisor));
+    }
+    let (mean, beyond_series) = ((end - V::of(1.0)) / x, x * x - V::of(0.0625));
+    (beyond_series.if_negative(end - x * series, mean), beyond_series.if_negative(series, (end - mean) / x))
+}
 
 impl<V: Lanes> Cpu<V> {
     pub(super) fn softmax(&self, op: &Softmax) {
-        let [logits, strength, log_total] = self.mats([op.logits, op.strength, op.log_total]);
-        let [column_weights, affinity, d_strength] = self.optional([op.column_weights, op.affinity, op.d_strength]);
+        let [logits, heads, log_total] = self.mats([op.logits, op.heads, op.log_total]);
+        let [column_weights, affinity, gaps, growth, d_growth, out] =
+            self.optional([op.column_weights, op.affinity, op.gaps, op.growth, op.d_growth, op.out]);
         let [dead, targets] = [op.dead, op.targets].map(|ids| ids.map(|ids| self.ids(ids)));
+        let growth: Vec<V::Real> = growth.iter().flat_map(|growth| (0..op.count).map(|k| growth.first(k))).collect();
         Self::parallel(
             logits.rows,
             Self::grain(op.count),
@@ -19,7 +32,7 @@ impl<V: Lanes> Cpu<V> {
                 let (mut shares, mut closeness) = (vec![zero; op.count], vec![zero; op.count]);
                 for row in rows {
                     let (logits, padding) = unsafe { logits.row_mut(row) }.split_at_mut(op.count);
-                    let pull = strength.first(row).wide().max(0.0);
+                    let pull = heads.row(row)[1].wide().max(0.0);
                     padding.fill(zero);
                     if let Some(affinity) = affinity {
                         lanes!(V, k in op.count => { V::load(affinity.row(row), k).sigmoid().store(&mut closeness, k); });
@@ -42,24 +55,37 @@ impl<V: Lanes> Cpu<V> {
                         sum = sum + share;
                     });
                     let sum = (sum.sum().wide() + if op.add { (before - top).exp() } else { 0.0 }).max(1e-30);
-                    let mut result = top + sum.ln();
-                    match targets.map(|targets| targets.first(row)) {
-                        Some(NONE) => {
-                            result = 0.0;
-                            logits.fill(zero);
-                        }
-                        Some(target) => {
-                            result -= logits[target as usize].wide();
-                            lanes!(V, k in op.count => { (V::load(&shares, k) * V::of(op.weight / sum)).store(logits, k); });
-                            logits[target as usize] -= Real::of(op.weight);
-                        }
-                        None => {}
+                    (unsafe { log_total.row_mut(row) })[0] = Real::of(top + sum.ln());
+
+                    let (Some(targets), Some(gaps), Some(d_growth), Some(out)) = (targets, gaps, d_growth, out) else {
+                        continue;
+                    };
+                    let (gap, level) = (gaps.first(row).wide(), heads.first(row).wide().min(HAZARD_EXPONENT));
+                    let target = Some(targets.first(row)).filter(|&target| target != NONE).map(|at| at as usize);
+                    let (flat, fired, scale) = (level.exp() * gap, f64::from(target.is_some()), op.weight / sum);
+                    let log_intensity = target.map_or(0.0, |k| {
+                        level + (growth[k].wide() * gap).min(HAZARD_EXPONENT) + logits[k].wide() - top - sum.ln()
+                    });
+                    let d_growth = unsafe { d_growth.row_mut(row) };
+                    d_growth[op.count..].fill(zero);
+                    // For now, `logits` holds each column's mean growth over the gap.
+                    lanes!(V, k in op.count => {
+                        let (mean, slope) = mean_exp((V::load(&growth, k) * V::of(gap)).min(V::of(HAZARD_EXPONENT)));
+                        mean.store(logits, k);
+                        (V::load(&shares, k) * slope * V::of(scale * flat * gap)).store(d_growth, k);
+                    });
+                    let mean = dot::<V>(logits, &shares).wide() / sum;
+                    lanes!(V, k in op.count => {
+                        let slope = (V::load(logits, k) - V::of(mean)).mul_add(V::of(flat), V::of(fired));
+                        (V::load(&shares, k) * V::of(scale) * slope).store(logits, k);
+                    });
+                    if let Some(k) = target {
+                        logits[k] -= Real::of(op.weight);
+                        d_growth[k] -= Real::of(op.weight * gap);
                     }
-                    (unsafe { log_total.row_mut(row) })[0] = Real::of(result);
-                    if let Some(d_strength) = d_strength {
-                        (unsafe { d_strength.row_mut(row) })[0] =
-                            if pull > 0.0 { dot::<V>(logits, &closeness) } else { zero };
-                    }
+                    let d_pull = if pull > 0.0 { dot::<V>(logits, &closeness).wide() } else { 0.0 };
+                    let results = [op.weight * (flat * mean - fired), d_pull, 0.0, flat * mean - log_intensity];
+                    unsafe { out.row_mut(row) }.copy_from_slice(&results.map(Real::of));
                 }
             },
         );

@@ -89,7 +89,6 @@ impl Planner<'_> {
             Op::Nhp(op) => self.recurrence("nhp", true, op.spans, op.steps, op.weight, op.weight.cols),
             Op::NhpBackward(op) => self.recurrence("nhp", false, op.spans, op.steps, op.weight, op.weight.cols),
             Op::NhpHidden(op) => vec![Dispatch::each_quad("nhp_hidden", "nhp_hidden", op.state.size() / 4)],
-            Op::Hazard(op) => vec![Dispatch::each_quad("hazard", "hazard", op.out.size())],
             Op::Softmax(op) => vec![Dispatch::flat(Variant::new("softmax", "softmax"), op.logits.rows.div_ceil(4))],
             Op::Excite(op) => vec![excite("forward", op.spans, op.steps, op.state.cols)],
             Op::ExciteBackward(op) => {

@@ -47,7 +47,7 @@ macro_rules! sources {
 }
 
 sources! {
-    "adam", "event", "excite", "gather", "integral", "latent", "lstm" after "recurrence", "hazard", "map", "matmul", "nhp" after "recurrence", "nhp_hidden", "softmax", "probe",
+    "adam", "event", "excite", "gather", "integral", "latent", "lstm" after "recurrence", "map", "matmul", "nhp" after "recurrence", "nhp_hidden", "softmax", "probe",
     "propagate" after "recurrence", "scatter", "sum_rows", "transpose",
 }
 

@@ -93,11 +93,14 @@ impl<'a> Outlook<'a> {
                 from_fn(|cell| dot(&weights, &kernels[cell]))
             })
         };
-        let unbounded = cells::bounds(reach, CELLS);
+        let mut shared = cells::bounds(reach, CELLS);
+        if !self.spec.header.kind.may_die_out() {
+            shared[CELLS] = f64::INFINITY;
+        }
         let survival = |(place, totals): (usize, &[f64; CELLS])| {
             let bounds = match &left {
                 Some(left) => cells::bounds(left[place], CELLS).try_into().expect("one more than the cells"),
-                None => from_fn(|cell| if cell == CELLS { f64::INFINITY } else { unbounded[cell] }),
+                None => from_fn(|cell| shared[cell]),
             };
             Survival::new(
                 bounds,
@@ -201,14 +204,9 @@ impl<T, F: Fn(&mut T, usize, &[f64]) + Sync> Visitor<T> for F {}
 /// Gives `rate * exp(-rate * tau)` at each of a place's times.
 fn edge_kernels<'t>(spec: &Spec, times: &'t Times) -> impl Fn(usize) -> Arc<[ByRate]> + Sync + use<'t> {
     let rates = spec.stats.scales.edge_rates();
-    let of = move |place: usize| -> Arc<[ByRate]> {
-        times
-            .row(place)
-            .iter()
-            .map(|&tau| decays(&rates, tau))
-            .map(|left| from_fn(|rate| rates[rate] * left[rate]))
-            .collect()
+    let kernel = move |&tau: &f64| {
+        let left = decays(&rates, tau);
+        from_fn(|rate| rates[rate] * left[rate])
     };
-    let shared = times.is_shared().then(|| of(0));
-    move |place| shared.clone().unwrap_or_else(|| of(place))
+    times.tabulate(move |row| row.iter().map(kernel).collect())
 }

@@ -86,7 +86,7 @@ pub enum Function {
     Blend,
 }
 
-/// `Hazard`'s exponent, and that of `Nhp`'s delta, stop here.
+/// `Softmax`'s level and `growth * tau`, and the exponent of `Nhp`'s delta, stop here.
 pub const HAZARD_EXPONENT: f64 = 20.0;
 
 pub const ADAM_BETAS: (f64, f64) = (0.9, 0.999);
@@ -411,8 +411,9 @@ ops! {
         d_state: Option<Mat>,
     }
 
-    /// One chunk of a streaming softmax over `logits[i, k] + relu(strength[i]) * sigmoid(affinity[i, k])`.
-    /// `logits` receives those sums or, with `targets`, the gradient of `weight * (log_total - the target's)`.
+    /// One chunk of a streaming softmax p over `logits[i, k] + relu(strength[i]) * sigmoid(affinity[i, k])`, which
+    /// `logits` receives. With `targets` the chunk is all there is, and `logits` receives the gradient of
+    /// `weight * nll` under the intensities `p[i, k] * exp(level[i] + growth[k] * tau)`.
     Softmax = "softmax" {
         /// n x at least `count`; the rest of a row becomes 0.
         logits: Mat,
@@ -421,29 +422,22 @@ ops! {
         column_weights: Option<Mat>,
         dead: Option<Ids>,
         affinity: Option<Mat>,
-        strength: Mat,
+        /// n x 2: level and strength.
+        heads: Mat,
         /// Joins the chunks before to `log_total`.
         add: bool,
-        /// n x 1. With `targets`, the target's logit is taken away.
+        /// n x 1
         log_total: Mat,
-        /// n columns; `NONE` gives no loss.
+        /// n columns; `NONE` leaves only the integral. This and all that follow are absent together.
         targets: Option<Ids>,
         weight: f64,
-        d_strength: Option<Mat>,
-    }
-
-    /// The likelihood of a gap under the intensity `exp(level + growth^2 * gap)`, with gradients of `weight * nll`.
-    Hazard = "hazard" {
-        /// n x 1
-        level: Mat,
-        /// 1 x 1
-        growth: Mat,
-        gaps: Mat,
-        /// `NONE` leaves only the integral.
-        targets: Ids,
-        weight: f64,
-        /// n x 4: the gradients of `level`, of nothing, and of `growth`; and the nll.
-        out: Mat,
+        gaps: Option<Mat>,
+        /// count x 1
+        growth: Option<Mat>,
+        /// Like `logits`; its rows sum to the gradient.
+        d_growth: Option<Mat>,
+        /// n x 4: the gradients of `heads`, 0, and the nll.
+        out: Option<Mat>,
     }
 }
 

@@ -9,20 +9,15 @@ use std::ops::Range;
 pub trait Factors {
     fn log_hazard(&self, interval: usize, tau: f64) -> f64;
     fn cumulative_hazard(&self, interval: usize, tau: f64) -> f64;
-    fn chunks(&self) -> Vec<Range<usize>>;
+    fn nodes(&self) -> usize;
     /// n x nodes. The shares of live nodes sum to 1.
-    fn shares(&self, device: &mut dyn Device, nodes: Range<usize>) -> Result<Vec<f64>>;
-    fn log_share_of_targets(&self, device: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>>;
+    fn shares(&self, nodes: Range<usize>) -> Vec<f64>;
+    fn log_share_of_targets(&self, batch: &Batch) -> Vec<f64>;
 
     /// n x R, for models with an edge term.
     fn gains(&self) -> Option<Vec<f64>> {
         None
     }
-}
-
-/// Runs of nodes for models that work them out on the host.
-pub fn host_chunks(nodes: usize) -> Vec<Range<usize>> {
-    (0..nodes).step_by(4096).map(|first| first..nodes.min(first + 4096)).collect()
 }
 
 struct FactoredIntensity<'a> {
@@ -42,8 +37,8 @@ impl<T: Factors> Encoded for T {
         Box::new(FactoredIntensity { factors: self, hazards: hazards.collect(), points: times.points })
     }
 
-    fn log_at_targets(&self, device: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>> {
-        let shares = self.log_share_of_targets(device, batch)?;
+    fn log_at_targets(&self, _: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>> {
+        let shares = self.log_share_of_targets(batch);
         Ok(shares
             .iter()
             .zip(&batch.blurred)
@@ -63,11 +58,12 @@ impl Intensity for FactoredIntensity<'_> {
     }
 
     fn chunks(&self) -> Vec<Range<usize>> {
-        self.factors.chunks()
+        let nodes = self.factors.nodes();
+        (0..nodes).step_by(4096).map(|first| first..nodes.min(first + 4096)).collect()
     }
 
-    fn weighted(&self, device: &mut dyn Device, weights: &[f64], nodes: Range<usize>) -> Result<Vec<f64>> {
-        let mut shares = self.factors.shares(device, nodes.clone())?;
+    fn weighted(&self, _: &mut dyn Device, weights: &[f64], nodes: Range<usize>) -> Result<Vec<f64>> {
+        let mut shares = self.factors.shares(nodes.clone());
         for ((shares, hazards), weights) in
             shares.chunks_mut(nodes.len()).zip(self.hazards.chunks(self.points)).zip(weights.chunks(self.points))
         {

@@ -1,6 +1,6 @@
 //! The floor that any model must clear: the next node from counts, the gap from a log-normal for each source.
 
-use super::factored::{Factors, dead_weight, host_chunks};
+use super::factored::{Factors, dead_weight};
 use super::{Encoded, Network, Spec, Store, Table};
 use crate::Result;
 use crate::batch::{Batch, Place};
@@ -122,26 +122,26 @@ impl Factors for Steps<'_> {
         }
     }
 
-    fn chunks(&self) -> Vec<Range<usize>> {
-        host_chunks(self.model.spec.nodes.count())
+    fn nodes(&self) -> usize {
+        self.model.spec.nodes.count()
     }
 
-    fn shares(&self, _: &mut dyn Device, nodes: Range<usize>) -> Result<Vec<f64>> {
+    fn shares(&self, nodes: Range<usize>) -> Vec<f64> {
         let mut shares = Vec::with_capacity(self.live.len() * nodes.len());
         for (place, live) in self.places.iter().zip(&self.live) {
             let row = shares.len();
             shares.extend(nodes.clone().map(|node| self.model.pseudo_count(node as u32) / live));
             self.model.counts.add_row(place.node(), 1.0 / live, nodes.start, &mut shares[row..]);
         }
-        Ok(shares)
+        shares
     }
 
-    fn log_share_of_targets(&self, _: &mut dyn Device, _: &Batch) -> Result<Vec<f64>> {
+    fn log_share_of_targets(&self, _: &Batch) -> Vec<f64> {
         let count = |place: &Place| {
             place
                 .target()
                 .map_or(1.0, |target| self.model.counts.get(place.node(), target) + self.model.pseudo_count(target))
         };
-        Ok(self.places.iter().zip(&self.live).map(|(place, live)| (count(place) / live).ln()).collect())
+        self.places.iter().zip(&self.live).map(|(place, live)| (count(place) / live).ln()).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! The multivariate Hawkes process of the edge fit, alone: a constant base rate, and the fit's own mix as the gain.
 
-use super::factored::{Factors, dead_weight, host_chunks};
+use super::factored::{Factors, dead_weight};
 use super::{Encoded, Network, Spec, Store, Table};
 use crate::Result;
 use crate::batch::Batch;
@@ -45,21 +45,17 @@ impl Factors for Base<'_> {
         self.live[interval] * tau
     }
 
-    fn chunks(&self) -> Vec<Range<usize>> {
-        host_chunks(self.spec.nodes.count())
+    fn nodes(&self) -> usize {
+        self.spec.nodes.count()
     }
 
-    fn shares(&self, _: &mut dyn Device, nodes: Range<usize>) -> Result<Vec<f64>> {
-        Ok(self
-            .live
-            .iter()
-            .flat_map(|live| self.spec.fixed[nodes.clone()].iter().map(move |base| base / live))
-            .collect())
+    fn shares(&self, nodes: Range<usize>) -> Vec<f64> {
+        self.live.iter().flat_map(|live| self.spec.fixed[nodes.clone()].iter().map(move |base| base / live)).collect()
     }
 
-    fn log_share_of_targets(&self, _: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>> {
+    fn log_share_of_targets(&self, batch: &Batch) -> Vec<f64> {
         let bases = batch.places.iter().map(|place| self.spec.fixed[place.target().unwrap_or(0) as usize]);
-        Ok(bases.zip(&self.live).map(|(base, live)| (base / live).ln()).collect())
+        bases.zip(&self.live).map(|(base, live)| (base / live).ln()).collect()
     }
 
     fn gains(&self) -> Option<Vec<f64>> {

@@ -76,6 +76,13 @@ impl Table {
         table
     }
 
+    /// One more number for each node, in the padding just after its bias.
+    pub fn add_after_bias(&mut self, name: &'static str, init: Init) {
+        let column = self.node_width - QUAD + 1;
+        let place = Mat::whole(0, self.nodes, self.node_width).cols(column..column + 1);
+        self.parameters.push(Parameter { name, place, per_node: true, init });
+    }
+
     /// Room in the dense buffer, for parameters that one op reads together.
     pub fn block(&mut self, rows: usize, cols: usize) -> Mat {
         let (end, limit) =

@@ -5,11 +5,13 @@ use crate::Result;
 use crate::batch::{Batch, FIELD_WIDTH, Place, dead_bits};
 use crate::kernels::{Device, Event, Ids, Integral, Mat, Mixture, QUAD, SumRows};
 use std::ops::Range;
+use std::sync::Arc;
 
 /// Multiply-adds in one op of evaluation, which keeps each well short of a driver's time limit.
 const WORK: usize = 1 << 34;
 
 /// P times, in ticks, into each of n intervals.
+#[derive(Clone)]
 pub struct Times {
     /// One row for each interval, or one for all.
     tau: Vec<f64>,
@@ -38,6 +40,15 @@ impl Times {
     pub fn map(&self, of: impl Fn(&[f64]) -> Vec<f64>) -> Self {
         let tau: Vec<f64> = self.tau.chunks(self.points).flat_map(of).collect();
         Self { points: tau.len() / (self.tau.len() / self.points), tau, intervals: self.intervals }
+    }
+
+    /// Gives what `of` makes of an interval's times. Shared times are worked out once.
+    pub fn tabulate<T: Send + Sync>(
+        &self,
+        of: impl Fn(&[f64]) -> Arc<[T]> + Sync,
+    ) -> impl Fn(usize) -> Arc<[T]> + Sync {
+        let shared = self.is_shared().then(|| of(self.row(0)));
+        move |interval| shared.clone().unwrap_or_else(|| of(self.row(interval)))
     }
 
     pub fn upload(&self, device: &mut dyn Device) -> Mat {

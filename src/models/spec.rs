@@ -56,6 +56,11 @@ impl Kind {
         !matches!(self, Self::Mhp | Self::Markov)
     }
 
+    /// Its intensity can fall so fast that no event ever comes. Predictions are then conditional on one.
+    pub(crate) fn may_die_out(self) -> bool {
+        matches!(self, Self::Rmtpp | Self::Gbtpp)
+    }
+
     /// Given the device's limit for the LSTM, which has four gates where nhp has seven.
     pub(crate) fn max_width(self, limit: usize) -> usize {
         if self == Self::Nhp { limit * 4 / 7 / QUAD * QUAD } else { limit }

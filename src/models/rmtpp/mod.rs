@@ -1,15 +1,18 @@
-//! rmtpp (Du et al., 2016): from an LSTM's state, a softmax over nodes and an intensity that grows exponentially.
-//! gbtpp adds frozen graph embeddings to its input, and their affinities to its logits.
+//! rmtpp (Du et al., 2016): from an LSTM's state, a softmax over nodes and an intensity that is exponential in time.
+//! As in EasyTPP, each node has its own exponent. gbtpp adds frozen graph embeddings to the input, and their affinities
+//! to the logits.
+
+mod moment;
 
 use super::embedding::{Dropout, Embedding, EventList};
-use super::factored::Factors;
-use super::readout::{chunk_size, output_columns, upload_dead};
+use super::readout::output_columns;
 use super::source_embeddings::RANK;
 use super::{Encoded, Init, Kind, Network, Spec, Step, Store, Table};
 use crate::Result;
 use crate::batch::{Batch, ScatterPlan};
 use crate::kernels::random::Purpose;
 use crate::kernels::*;
+use moment::Moment;
 use std::ops::Range;
 
 pub struct Rmtpp<'a> {
@@ -18,7 +21,6 @@ pub struct Rmtpp<'a> {
     embedding: Embedding,
     /// 4 x (d + 4), over the state and a 1: the level of the intensity, the strength of the graph's bias, padding.
     heads: Mat,
-    growth: Mat,
     rank: usize,
 }
 
@@ -32,6 +34,11 @@ struct Pass {
     heads: Mat,
     /// The source embedding of each interval's node.
     sources: Option<Mat>,
+}
+
+/// Of some rows of the node table, per mean gap.
+fn growth(rows: Mat) -> Mat {
+    output_columns(rows, 0).cols(1..2)
 }
 
 impl<'a> Rmtpp<'a> {
@@ -48,8 +55,8 @@ impl<'a> Rmtpp<'a> {
             table.name(weight, heads.rows(row..row + 1).cols(0..d), Init::Uniform((d as f64).sqrt().recip()));
             table.name(bias, heads.rows(row..row + 1).cols(d..d + 1), Init::Given(vec![start]));
         }
-        let growth = table.add("growth", 1, 1, Init::Given(vec![0.01]));
-        Self { spec, table, embedding, heads, growth, rank }
+        table.add_after_bias("growth", Init::Given(vec![0.0]));
+        Self { spec, table, embedding, heads, rank }
     }
 
     /// y (side 0) or y' (side 1) of each node, padded with zeros to a multiple of `multiple` rows.
@@ -120,12 +127,15 @@ impl<'a> Rmtpp<'a> {
                 .sources
                 .zip(targets)
                 .map(|(sources, targets)| device.linear(sources.rows(intervals.clone()), targets, None)),
-            strength: pass.heads.rows(intervals.clone()).cols(1..2),
+            heads: pass.heads.rows(intervals.clone()).cols(0..2),
             add: false,
             log_total: log_total.rows(intervals),
             targets: None,
             weight: 0.0,
-            d_strength: None,
+            gaps: None,
+            growth: None,
+            d_growth: None,
+            out: None,
         };
         (op, columns)
     }
@@ -142,21 +152,14 @@ impl Network for Rmtpp<'_> {
         let (pass, blocks, n) =
             (self.forward(device, dense, step.rows, batch, sampling.dropout), &sampling.columns, batch.events.len());
         let gaps: Vec<f64> = batch.blurred.iter().map(|gap| gap / mean_gap).collect();
-        let (gaps, targets, out) =
-            (device.upload(&gaps, 1), device.upload_ids(&batch.targets, 1), device.alloc(n, QUAD));
-        device.run(Hazard {
-            level: pass.heads.cols(0..1),
-            growth: self.growth.within(dense),
-            gaps,
-            targets,
-            weight: sampling.scale,
-            out,
-        });
+        let (gaps, log_total, out) = (device.upload(&gaps, 1), device.alloc(n, 1), device.alloc(n, QUAD));
+        // As an input of `WeightGradient`, this puts a column's sum in the place of `growth`.
+        let after_bias = device.upload(&[0.0, 1.0, 0.0, 0.0].repeat(n), QUAD);
 
         let (count, words) = (blocks.count, blocks.count.div_ceil(32));
         // A block's padding rows run into the next block's, which then overwrites them.
-        let (nll, d_latent, d_columns) =
-            (device.alloc(n, 1), device.alloc(n, d + QUAD), device.alloc(blocks.blocks * count + QUAD, d + QUAD));
+        let [d_columns, d_growths] = [d + QUAD, QUAD].map(|cols| device.alloc(blocks.blocks * count + QUAD, cols));
+        let d_latent = device.alloc(n, d + QUAD);
         for block in 0..blocks.blocks {
             let (intervals, (slots, weights)) = (blocks.intervals(block, n), blocks.columns(block));
             let column_of = |&slot: &u32| {
@@ -167,26 +170,32 @@ impl Network for Rmtpp<'_> {
             device.scoped(|device| {
                 let [slots, chosen] = device.upload_lists([slots, &chosen]);
                 let (op, columns) =
-                    self.softmax(device, &pass, intervals.clone(), (step.rows, Some(slots)), &nodes, nll);
+                    self.softmax(device, &pass, intervals.clone(), (step.rows, Some(slots)), &nodes, log_total);
                 let dead = blocks
                     .dead
                     .get(intervals.start * words..intervals.end * words)
                     .map(|bits| device.upload_ids(bits, words));
-                let (column_weights, d_strength) =
-                    (Some(device.upload(weights, count)), Some(out.rows(intervals.clone()).cols(1..2)));
+                let (column_weights, d_growth) =
+                    (Some(device.upload(weights, count)), device.alloc(intervals.len(), columns.rows));
                 device.run(Softmax {
                     column_weights,
                     dead,
                     targets: Some(chosen),
                     weight: sampling.scale,
-                    d_strength,
+                    gaps: Some(gaps.rows(intervals.clone())),
+                    growth: Some(growth(columns).rows(0..count)),
+                    d_growth: Some(d_growth),
+                    out: Some(out.rows(intervals.clone())),
                     ..op
                 });
                 if step.gradients.is_some() {
-                    let (input, d_weight) = (
-                        pass.latent.rows(intervals.clone()),
-                        d_columns.rows(block * count..block * count + columns.rows),
-                    );
+                    for (d_out, input, d_weight) in
+                        [(op.logits, pass.latent, d_columns), (d_growth, after_bias, d_growths)]
+                    {
+                        let (input, d_weight) =
+                            (input.rows(intervals.clone()), d_weight.rows(block * count..block * count + columns.rows));
+                        device.run(WeightGradient { d_out, input, d_weight, d_bias: None });
+                    }
                     device.run(Matmul {
                         a: op.logits,
                         b: columns,
@@ -195,19 +204,18 @@ impl Network for Rmtpp<'_> {
                         add: false,
                         out: d_latent.rows(intervals),
                     });
-                    device.run(WeightGradient { d_out: op.logits, input, d_weight, d_bias: None });
                 }
             });
         }
         let fired = batch.targets.iter().filter(|&&target| target != NONE).count() as f64;
         let (scale, to_ticks) = (device.upload(&[sampling.scale], 1), device.upload(&[fired * mean_gap.ln()], 1));
-        for source in [nll, out.cols(3..4), to_ticks] {
+        for source in [out.cols(3..4), to_ticks] {
             device.run(SumRows { source, weights: Some(scale.repeat(source.rows)), add: true, out: step.likelihood });
         }
 
         let Some((gradient, d_rows)) = step.gradients else { return };
         blocks.plan.run(device, d_columns, None, output_columns(d_rows, d));
-        device.run(SumRows { source: out.cols(2..3), weights: None, add: false, out: self.growth.within(gradient) });
+        blocks.plan.run(device, d_growths, None, output_columns(d_rows, 0));
         // The last two columns of `out` are not gradients of the heads. They meet padding, which stays 0.
         let (d_heads, used) = (device.alloc(QUAD, d + QUAD), 1 + self.rank.min(1));
         device.run(WeightGradient { d_out: out, input: pass.latent, d_weight: d_heads, d_bias: None });
@@ -234,116 +242,6 @@ impl Network for Rmtpp<'_> {
         weights: &'a Store,
         batch: &'a Batch,
     ) -> Result<Box<dyn Encoded + 'a>> {
-        let (rows, n) = (weights.gather(device, &batch.rows.nodes).0, batch.events.len());
-        let (pass, log_total) = (self.forward(device, weights.dense, rows, batch, 0.0), device.alloc(n, 1));
-        let chunks = weights.chunks(chunk_size(device, n, pass.latent.size()));
-        let mut moment = Moment {
-            model: self,
-            weights,
-            rows,
-            pass,
-            chunks,
-            levels: Vec::new(),
-            log_totals: Vec::new(),
-            growth: 0.0,
-        };
-        for nodes in &moment.chunks {
-            device.scoped(|device| {
-                let (op, dead) = (
-                    moment.chunk(device, nodes.clone(), log_total),
-                    upload_dead(device, self.spec, &batch.places, nodes),
-                );
-                device.run(Softmax { dead, add: nodes.start > 0, ..op });
-            });
-        }
-        (moment.levels, moment.log_totals) = (device.read(moment.pass.heads.cols(0..1))?, device.read(log_total)?);
-        moment.growth = device.read(self.growth.within(weights.dense))?[0].powi(2);
-        Ok(Box::new(moment))
-    }
-}
-
-struct Moment<'a> {
-    model: &'a Rmtpp<'a>,
-    weights: &'a Store,
-    rows: Mat,
-    pass: Pass,
-    chunks: Vec<Range<usize>>,
-    levels: Vec<f64>,
-    log_totals: Vec<f64>,
-    growth: f64,
-}
-
-impl Moment<'_> {
-    fn chunk(&self, device: &mut dyn Device, nodes: Range<usize>, log_total: Mat) -> Softmax {
-        let list: Vec<u32> = nodes.clone().map(|node| node as u32).collect();
-        self.model.softmax(device, &self.pass, 0..log_total.rows, (self.weights.rows(nodes), None), &list, log_total).0
-    }
-
-    fn logits(&self, device: &mut dyn Device, op: Softmax) -> Result<Vec<f64>> {
-        device.run(op);
-        device.read(op.logits.cols(0..op.count))
-    }
-
-    /// The log of the intensity at the start, per tick, and how far it has risen by `tau`.
-    fn exponents(&self, interval: usize, tau: f64) -> (f64, f64) {
-        let mean_gap = self.model.spec.stats.scales.mean_gap;
-        (
-            self.levels[interval].min(HAZARD_EXPONENT) - mean_gap.ln(),
-            (self.growth * tau / mean_gap).min(HAZARD_EXPONENT),
-        )
-    }
-}
-
-impl Factors for Moment<'_> {
-    fn log_hazard(&self, interval: usize, tau: f64) -> f64 {
-        let (start, rise) = self.exponents(interval, tau);
-        start + rise
-    }
-
-    fn cumulative_hazard(&self, interval: usize, tau: f64) -> f64 {
-        let (start, rise) = self.exponents(interval, tau);
-        start.exp() * tau * if rise > 0.0 { rise.exp_m1() / rise } else { 1.0 }
-    }
-
-    fn chunks(&self) -> Vec<Range<usize>> {
-        self.chunks.clone()
-    }
-
-    fn shares(&self, device: &mut dyn Device, nodes: Range<usize>) -> Result<Vec<f64>> {
-        let mut logits = device.scoped(|device| {
-            let unused = device.alloc(self.levels.len(), 1);
-            let op = self.chunk(device, nodes.clone(), unused);
-            self.logits(device, op)
-        })?;
-        for (row, log_total) in logits.chunks_mut(nodes.len()).zip(&self.log_totals) {
-            row.iter_mut().for_each(|logit| *logit = (*logit - log_total).min(0.0).exp());
-        }
-        Ok(logits)
-    }
-
-    fn log_share_of_targets(&self, device: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>> {
-        // Each run of intervals against its own targets; the diagonal is what is wanted.
-        let mut shares = Vec::new();
-        for slots in batch.targets.chunks(128) {
-            let slots: Vec<u32> = slots.iter().map(|&slot| if slot == NONE { 0 } else { slot }).collect();
-            let (nodes, first): (Vec<u32>, _) =
-                (slots.iter().map(|&slot| batch.rows.nodes[slot as usize]).collect(), shares.len());
-            let logits = device.scoped(|device| {
-                let (ids, unused) = (device.upload_ids(&slots, 1), device.alloc(self.levels.len(), 1));
-                let op = self
-                    .model
-                    .softmax(device, &self.pass, first..first + slots.len(), (self.rows, Some(ids)), &nodes, unused)
-                    .0;
-                self.logits(device, op)
-            })?;
-            shares.extend(
-                logits
-                    .iter()
-                    .step_by(slots.len() + 1)
-                    .zip(&self.log_totals[first..])
-                    .map(|(logit, total)| logit - total),
-            );
-        }
-        Ok(shares)
+        Ok(Box::new(Moment::new(self, device, weights, batch)?))
     }
 }
