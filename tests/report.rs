@@ -77,6 +77,7 @@ fn full_page(names: &[String], band: usize, with_truth: bool) -> String {
         notes: &[format!("100,000 events at {count} nodes, such as {}.", names[0])],
         history: &history(30, -2.0),
         best_epoch: 17,
+        kept_start: false,
         scores: vec![("grpp, test".into(), &model), ("markov, test".into(), &floor)],
         rescaled: &exponential(20_000, 1.05),
         names,

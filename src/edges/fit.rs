@@ -1,8 +1,9 @@
 //! The edge fit: the kernel's mix and the prior from a bounded sample of targets, then every target in turn.
 
-use super::problem::{FULL, Problem};
+use super::problem::{Column, FITS, FULL, Lanes, Problem};
+use super::smoothing::Smoothing;
 use super::survey::{Kernel, Survey};
-use super::{ByRate, Edges, FOLDS};
+use super::{ByRate, Edges};
 use crate::batch::Pool;
 use crate::data::{Sparse, Stats};
 use crate::kernels::EDGE_RATES;
@@ -29,6 +30,8 @@ pub struct Bounds {
     pub later_windows: usize,
     /// Pairs less likely than this to be a cause are dropped along the way.
     pub least_chance: f32,
+    /// Only a graph with at most this many nodes may be pulled toward a low-rank matrix, which is dense.
+    pub smoothed_nodes: usize,
     /// Each round uses the mix that the sample had in that round, instead of its last.
     pub replay_mix: bool,
 }
@@ -41,6 +44,7 @@ impl Bounds {
         in_degree: 512,
         later_windows: 4,
         least_chance: 1e-4,
+        smoothed_nodes: 2048,
         replay_mix: false,
     };
     pub const OFF: Self = Self {
@@ -50,6 +54,7 @@ impl Bounds {
         in_degree: usize::MAX,
         later_windows: usize::MAX,
         least_chance: 0.0,
+        smoothed_nodes: 0,
         replay_mix: true,
     };
 }
@@ -65,22 +70,26 @@ pub struct Prior<'a> {
 }
 
 pub struct EdgeFit {
-    /// Source, target, and the weight in each fit.
-    weights: Vec<(u32, u32, [f32; FOLDS + 1])>,
+    /// By target.
+    columns: Vec<Column>,
     pub mix: ByRate,
     /// Each node's rate with no cause, per tick.
     pub base: Vec<f64>,
     pub shrink: f32,
     pub pseudo_count: f32,
+    /// The rank of the matrix that the edges were pulled toward, if they were.
+    pub rank: Option<usize>,
 }
 
 impl EdgeFit {
     /// The fit that left out `fold`, or the fit to all windows.
     pub fn edges(&self, fold: Option<usize>) -> Edges {
-        let entries = self
-            .weights
-            .iter()
-            .map(|&(source, target, weights)| (target, source, f64::from(weights[fold.unwrap_or(FULL)])));
+        let entries = (0..).zip(&self.columns).flat_map(|(target, column)| {
+            column
+                .edges
+                .iter()
+                .map(move |&(source, weights)| (target, source, f64::from(weights[fold.unwrap_or(FULL)])))
+        });
         Sparse::new(self.base.len(), entries.filter(|entry| entry.2 > 0.0).collect()).transposed().into()
     }
 }
@@ -103,13 +112,15 @@ pub fn fit(
     });
     let mut prior = Prior { shrink: shrink.unwrap_or(3.0), pseudo_count: 0.0, incoming: incoming.as_ref(), only_graph };
 
-    let sample = sample_targets(&survey, &prior, bounds);
+    let mut sample = sample_targets(&survey, &prior, bounds);
     let mixes = learn_mix(&survey, sample.clone(), &prior);
     let mix = mixes[ROUNDS];
     let kernels: Vec<Kernel> = if bounds.replay_mix { &mixes[..ROUNDS] } else { &mixes[ROUNDS..] }
         .iter()
         .map(|mix| survey.kernel(mix))
         .collect();
+    let kernel = &kernels[kernels.len() - 1];
+    sample.par_iter_mut().for_each(|problem| problem.set_kernel(kernel));
     let best = |candidates: Vec<Prior<'_>>| {
         let score = |prior: &Prior| held_out_likelihood(&sample, &kernels, prior, bounds);
         let scores: Vec<f64> = candidates.iter().map(score).collect();
@@ -127,11 +138,21 @@ pub fn fit(
     let solve_target = |target: u32| {
         let mut problem = Problem::new(&survey, target, &prior, bounds.target_pairs, bounds.later_windows);
         solve(&mut problem, &kernels, &prior, bounds);
-        (strongest_edges(&problem, &prior, bounds.in_degree), f64::from(problem.base[FULL]))
+        Column { edges: strongest_edges(problem.edges(&prior), bounds.in_degree), base: problem.base }
     };
-    let (weights, base): (Vec<_>, _) =
-        (0..stats.nodes() as u32).into_par_iter().with_max_len(16).map(solve_target).unzip();
-    EdgeFit { weights: weights.concat(), mix, base, shrink: prior.shrink, pseudo_count: prior.pseudo_count }
+    let mut columns: Vec<Column> =
+        (0..stats.nodes() as u32).into_par_iter().with_max_len(16).map(solve_target).collect();
+
+    let may_smooth = !only_graph && stats.nodes() <= bounds.smoothed_nodes;
+    let smoothing = may_smooth.then(|| Smoothing::choose(&columns, &sample, kernel, prior.shrink)).flatten();
+    if let Some(smoothing) = &smoothing {
+        columns.par_iter_mut().enumerate().for_each(|(target, column)| {
+            column.edges = strongest_edges(smoothing.edges(target as u32, column).iter().copied(), bounds.in_degree);
+        });
+    }
+    let base = columns.iter().map(|column| f64::from(column.base[FULL])).collect();
+    let rank = smoothing.as_ref().map(Smoothing::rank);
+    EdgeFit { columns, mix, base, shrink: prior.shrink, pseudo_count: prior.pseudo_count, rank }
 }
 
 fn sample_targets(survey: &Survey, prior: &Prior, bounds: Bounds) -> Vec<Problem> {
@@ -198,36 +219,26 @@ fn solve(problem: &mut Problem, kernels: &[Kernel], prior: &Prior, bounds: Bound
 
 fn held_out_likelihood(sample: &[Problem], kernels: &[Kernel], prior: &Prior, bounds: Bounds) -> f64 {
     let score = |problem: &Problem| {
-        let (mut whole, mut fitted) = (problem.clone(), problem.clone());
-        whole.set_kernel(&kernels[kernels.len() - 1]);
+        let mut fitted = problem.clone();
         solve(&mut fitted, kernels, prior, bounds);
-        whole.held_out_likelihood(&fitted)
+        problem.held_out_likelihood(&fitted.weights, &fitted.base)
     };
     sample.par_iter().map(score).collect::<Vec<f64>>().iter().sum()
 }
 
 /// Each lane keeps its own strongest, so that no fold has a say in the fit that scores it.
-fn strongest_edges(problem: &Problem, prior: &Prior, most: usize) -> Vec<(u32, u32, [f32; FOLDS + 1])> {
-    let least: [f32; FOLDS + 1] = std::array::from_fn(|lane| {
-        let counts = (0..problem.sources.len()).map(|edge| problem.expected_count(edge, lane, prior));
-        let mut counts: Vec<f32> = counts.filter(|&count| count >= LEAST_COUNT).collect();
+fn strongest_edges(edges: impl Iterator<Item = (u32, Lanes, Lanes)> + Clone, most: usize) -> Vec<(u32, [f32; FITS])> {
+    let least: [f32; FITS] = std::array::from_fn(|lane| {
+        let mut counts: Vec<f32> =
+            edges.clone().map(|(.., counts)| counts[lane]).filter(|&count| count >= LEAST_COUNT).collect();
         if counts.len() > most {
             *counts.select_nth_unstable_by(most - 1, |a, b| b.total_cmp(a)).1
         } else {
             LEAST_COUNT
         }
     });
-    let edge = |(edge, &source): (usize, &u32)| {
-        let kept = |lane: usize| {
-            if problem.expected_count(edge, lane, prior) >= least[lane] { problem.weights[edge][lane] } else { 0.0 }
-        };
-        (source, problem.target, std::array::from_fn(kept))
+    let kept = |(source, weights, counts): (u32, Lanes, Lanes)| {
+        (source, std::array::from_fn(|lane| if counts[lane] >= least[lane] { weights[lane] } else { 0.0 }))
     };
-    problem
-        .sources
-        .iter()
-        .enumerate()
-        .map(edge)
-        .filter(|edge: &(_, _, [f32; FOLDS + 1])| edge.2 != [0.0; FOLDS + 1])
-        .collect()
+    edges.map(kept).filter(|edge| edge.1 != [0.0; FITS]).collect()
 }

@@ -2,7 +2,9 @@
 
 mod field;
 mod fit;
+mod low_rank;
 mod problem;
+mod smoothing;
 mod survey;
 
 pub use field::{Edges, Field, attach, window_fields};

@@ -11,13 +11,21 @@ use std::array::from_fn;
 /// The fits run side by side: lane f leaves out fold f, and lane `FULL` nothing. The other lanes pad a vector.
 pub type Lanes = [f32; 8];
 pub const FULL: usize = FOLDS;
+pub const FITS: usize = FOLDS + 1;
 
 /// The share of the data that each lane sees. The prior is scaled by it, so that the weights that the network is
 /// trained with are as large as those it will be used with.
-const SEEN: Lanes = [0.75, 0.75, 0.75, 0.75, 1.0, 1.0, 1.0, 1.0];
+pub const SEEN: Lanes = [0.75, 0.75, 0.75, 0.75, 1.0, 1.0, 1.0, 1.0];
 
-fn leaving_out(folds: [f32; FOLDS]) -> Lanes {
+pub fn leaving_out(folds: [f32; FOLDS]) -> Lanes {
     from_fn(|lane| (0..FOLDS).filter(|&fold| fold != lane).map(|fold| folds[fold]).sum())
+}
+
+/// What is kept of the fits to one target.
+pub struct Column {
+    /// Sources, and their weights in each fit.
+    pub edges: Vec<(u32, [f32; FITS])>,
+    pub base: Lanes,
 }
 
 /// An earlier event that may have caused one at the target.
@@ -56,6 +64,15 @@ pub struct Problem {
     credit: Vec<Lanes>,
     pub weights: Vec<Lanes>,
     pub base: Lanes,
+}
+
+#[inline(always)]
+fn intensity(weights: &[Lanes], base: &Lanes, pairs: &[Pair]) -> Lanes {
+    let add = |sum: Lanes, pair: &Pair| {
+        let weights = &weights[pair.edge as usize];
+        from_fn(|lane| sum[lane] + weights[lane] * pair.density)
+    };
+    pairs.iter().fold(*base, add)
 }
 
 impl Problem {
@@ -178,19 +195,10 @@ impl Problem {
         (self.lags, self.lost) = Default::default();
     }
 
-    #[inline(always)]
-    fn intensity(&self, pairs: &[Pair]) -> Lanes {
-        let add = |sum: Lanes, pair: &Pair| {
-            let weights = &self.weights[pair.edge as usize];
-            from_fn(|lane| sum[lane] + weights[lane] * pair.density)
-        };
-        pairs.iter().fold(self.base, add)
-    }
-
     /// One over the intensity, in the lanes that may see an event of this fold.
     #[inline(always)]
     fn inverse(&self, fold: u8, pairs: &[Pair]) -> Lanes {
-        let intensity = self.intensity(pairs);
+        let intensity = intensity(&self.weights, &self.base, pairs);
         from_fn(|lane| f32::from(lane != usize::from(fold)) / intensity[lane])
     }
 
@@ -244,8 +252,11 @@ impl Problem {
         }
     }
 
-    pub fn expected_count(&self, edge: usize, lane: usize, prior: &Prior) -> f32 {
-        self.weights[edge][lane] * (self.exposure[edge][lane] + SEEN[lane] * prior.shrink)
+    /// Each edge's source, weights and expected counts.
+    pub fn edges(&self, prior: &Prior) -> impl Iterator<Item = (u32, Lanes, Lanes)> + Clone {
+        self.sources.iter().zip(&self.weights).zip(&self.exposure).map(|((&source, &weights), exposure)| {
+            (source, weights, from_fn(|lane| weights[lane] * (exposure[lane] + SEEN[lane] * prior.shrink)))
+        })
     }
 
     /// Adds each rate's exposure, weighted by the full fit, to `by_rate`.
@@ -265,18 +276,29 @@ impl Problem {
         }
     }
 
-    /// The log-likelihood of these events, each under the lane of `fitted` that left its fold out.
-    pub fn held_out_likelihood(&self, fitted: &Self) -> f64 {
+    /// The log-likelihood of these events, each under the lane that left its fold out. `weights` are for `sources`.
+    pub fn held_out_likelihood(&self, weights: &[Lanes], base: &Lanes) -> f64 {
         let left_out = |rate: &Lanes, exposure: &Lanes| {
             (0..FOLDS).map(|fold| f64::from(rate[fold] * (exposure[FULL] - exposure[fold]))).sum::<f64>()
         };
         let integral: f64 =
-            fitted.weights.iter().zip(&self.exposure).map(|(weights, exposure)| left_out(weights, exposure)).sum();
+            weights.iter().zip(&self.exposure).map(|(weights, exposure)| left_out(weights, exposure)).sum();
         let mut start = 0;
         let events = self.events.iter().map(|&(fold, end)| {
             let pairs = &self.pairs[std::mem::replace(&mut start, end as usize)..end as usize];
-            f64::from(fitted.intensity(pairs)[usize::from(fold)]).ln()
+            f64::from(intensity(weights, base, pairs)[usize::from(fold)]).ln()
         });
-        events.sum::<f64>() - integral - left_out(&fitted.base, &self.live_time)
+        events.sum::<f64>() - integral - left_out(base, &self.live_time)
+    }
+
+    /// The same, given the weights from every node. Those that never came before the target only add exposure.
+    pub fn held_out_likelihood_of_all(&self, all: &[Lanes], base: &Lanes, kernel: &Kernel) -> f64 {
+        let integral = |source: usize| {
+            f64::from((0..FOLDS).map(|fold| all[source][fold] * kernel.exposure[source][fold]).sum::<f32>())
+        };
+        let others = (0..all.len()).map(integral).sum::<f64>()
+            - self.sources.iter().map(|&source| integral(source as usize)).sum::<f64>();
+        let own: Vec<Lanes> = self.sources.iter().map(|&source| all[source as usize]).collect();
+        self.held_out_likelihood(&own, base) - f64::from(self.kept) * others
     }
 }

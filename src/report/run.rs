@@ -26,6 +26,7 @@ pub struct RunReport<'a> {
     /// Empty for a model that is fitted in closed form.
     pub history: &'a [Epoch],
     pub best_epoch: usize,
+    pub kept_start: bool,
     pub scores: Vec<(String, &'a Metrics)>,
     /// Held-out increments of the compensator: exponential with mean 1, if the model is right.
     pub rescaled: &'a [f64],
@@ -72,14 +73,19 @@ fn scores_section(report: &RunReport) -> String {
 
 fn training_section(report: &RunReport, last: &Epoch) -> String {
     let epochs = || report.history.iter();
-    let kept = epochs().filter(|at| at.epoch == report.best_epoch);
+    let kept = epochs().filter(|at| at.epoch == report.best_epoch && !report.kept_start);
     let lines = [
         ("training", colour(0), epochs().map(|at| (at, at.train_log_likelihood)).collect()),
         ("validation", colour(1), epochs().filter_map(|at| Some((at, at.valid_log_likelihood?))).collect()),
         ("epoch kept", INK, kept.map(|at| (at, at.valid_log_likelihood.unwrap_or(at.train_log_likelihood))).collect()),
     ];
     let (seconds, best) = (rounded(last.seconds, 3), report.best_epoch);
-    let text = format!("Training took {seconds} s, and kept the model from epoch {best} of {}.", last.epoch);
+    let text = match report.kept_start {
+        true => format!(
+            "Training took {seconds} s. No epoch clearly beat the simpler model that it began from, so that was kept."
+        ),
+        false => format!("Training took {seconds} s, and kept the model from epoch {best} of {}.", last.epoch),
+    };
     section("Training", &text, &learning_curves("log-likelihood per event", &lines))
 }
 

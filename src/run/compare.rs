@@ -12,7 +12,7 @@ use crate::models::{Kind, Model};
 use crate::peers::Context;
 use crate::progress::Progress;
 use crate::report::{Trial, comparison_page, write_comparison, write_trials};
-use crate::train::{Checkpoints, Epoch, Identity, Settings, blank_spec, fit};
+use crate::train::{Checkpoints, Epoch, Identity, Recipe, Settings, blank_spec, fit};
 use crate::{Error, Result};
 use clap::Args;
 use serde::{Deserialize, Serialize};
@@ -107,21 +107,24 @@ impl Fitter<'_> {
         std::fs::create_dir_all(&folder).map_err(Error::io(&folder))?;
         let (path, resume, clock) =
             (folder.join(CHECKPOINT), folder::load_checkpoint(&folder, &identity)?, Instant::now());
+        let recipe = Recipe::new(settings, data, self.device)?;
         let fitted = fit(
             self.device,
             data,
             settings,
+            recipe,
             Some(Checkpoints::new(&path, identity.clone(), None, resume)),
             self.context,
         )?;
-        let (history, seconds) = (fitted.position.history, clock.elapsed().as_secs_f64());
+        let seconds = clock.elapsed().as_secs_f64();
         fitted.model.save(&folder.join(folder::MODEL))?;
-        let valid = match fitted.position.best_epoch.checked_sub(1) {
-            Some(best) => history[best].valid_log_likelihood,
+        let valid = match fitted.position.best_score().filter(|_| !fitted.position.kept_start) {
+            Some(best) => Some(best),
             None => score_split(self.device, &fitted.model, &data.valid, None, self.context)?
                 .map(|found| found.metrics.log_likelihood),
         };
-        let record = Record { identity, valid, history, seconds, test: None, eval_events: None };
+        let record =
+            Record { identity, valid, history: fitted.position.history, seconds, test: None, eval_events: None };
         write_json(&folder.join("record.json"), &record)?;
         folder::finish(&folder).map(|()| record)
     }

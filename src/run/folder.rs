@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 pub const MODEL: &str = "model.safetensors";
 pub const METRICS: &str = "metrics.json";
+pub const HISTORY: &str = "history.csv";
+pub const REPORT: &str = "report.html";
 pub const CHECKPOINT: &str = "checkpoint.safetensors";
 /// Holds the run's identity from its start to its end.
 const UNFINISHED: &str = "unfinished.json";

@@ -1,6 +1,6 @@
 //! `train`, from events to a run folder.
 
-use super::folder::{self, CHECKPOINT, METRICS, MODEL};
+use super::folder::{self, CHECKPOINT, HISTORY, METRICS, MODEL, REPORT};
 use crate::archive::{read_json, write_file, write_json};
 use crate::data::{Dataset, Sequence, Sources, Sparse, Summary};
 use crate::infer::{Evaluation, Loaded, Metrics, evaluate, sample_for_scoring};
@@ -62,6 +62,9 @@ pub struct RunMetrics {
 pub struct Training {
     pub epochs: usize,
     pub best_epoch: usize,
+    /// No epoch did better than `grpp`'s calibrated start, so the model's intensity is that one.
+    #[serde(default)]
+    pub kept_start: bool,
     /// From the statistics and the edge fit to the last epoch and the influence graph.
     pub seconds: f64,
     /// Over the epochs, validation included.
@@ -99,7 +102,7 @@ pub fn train(
     let (identity, writes) =
         (Identity { settings: settings.clone(), fingerprint: data.fingerprint() }, context.peers.rank() == 0);
     // A job that will be refused must leave the folder as it is.
-    Recipe::new(settings, &data, device)?;
+    let recipe = Recipe::new(settings, &data, device)?;
     let own_folder = options.out.as_deref().filter(|_| writes);
     let _lock = own_folder.map(folder::lock).transpose()?;
     let finished = own_folder.map(|folder| folder::begin(folder, &identity, options)).transpose()?;
@@ -120,7 +123,7 @@ pub fn train(
     );
     let (checkpoints, clock) =
         (path.as_deref().map(|path| Checkpoints::new(path, identity.clone(), every, resume)), Instant::now());
-    let Fitted { model, recipe, position } = fit(device, &data, settings, checkpoints, context)?;
+    let Fitted { model, recipe, position } = fit(device, &data, settings, recipe, checkpoints, context)?;
     let seconds = seconds_before + clock.elapsed().as_secs_f64();
     if let Some(folder) = own_folder {
         folder::remove(&folder.join(METRICS))?;
@@ -137,6 +140,7 @@ pub fn train(
     let train = Training {
         epochs: position.history.len(),
         best_epoch: position.best_epoch,
+        kept_start: position.kept_start,
         seconds,
         events_per_second,
         recipe,
@@ -184,14 +188,14 @@ impl Run {
     pub fn open(folder: &Path) -> Result<Self> {
         let missing = || Error::Run(format!("{} has no {METRICS}", folder.display()));
         let (model, metrics) = (Model::open(folder)?, read_json(&folder.join(METRICS))?.ok_or_else(missing)?);
-        let history =
-            csv::Reader::from_path(folder.join("history.csv")).and_then(|mut file| file.deserialize().collect());
-        Ok(Self {
-            model,
-            metrics,
-            history: history.unwrap_or_default(),
-            report: std::fs::read_to_string(folder.join("report.html")).unwrap_or_default(),
-        })
+        // The model works without these two, so they may have been deleted.
+        let read = |path: &Path| {
+            if path.exists() { std::fs::read_to_string(path).map_err(Error::io(path)) } else { Ok(String::new()) }
+        };
+        let path = folder.join(HISTORY);
+        let history: csv::Result<_> = csv::Reader::from_reader(read(&path)?.as_bytes()).deserialize().collect();
+        let history = history.map_err(|error| Error::Run(format!("{} is damaged: {error}", path.display())))?;
+        Ok(Self { model, metrics, history, report: read(&folder.join(REPORT))? })
     }
 
     /// Writes the run to a folder, which must hold no other unless `overwrite` is set.
@@ -204,8 +208,8 @@ impl Run {
     }
 
     fn write_results(&self, folder: &Path) -> Result<()> {
-        write_file(&folder.join("history.csv"), |out| write_history(out, &self.history))?;
-        write_file(&folder.join("report.html"), |out| out.write_all(self.report.as_bytes()))?;
+        write_file(&folder.join(HISTORY), |out| write_history(out, &self.history))?;
+        write_file(&folder.join(REPORT), |out| out.write_all(self.report.as_bytes()))?;
         write_json(&folder.join(METRICS), &self.metrics)
     }
 
@@ -222,7 +226,8 @@ impl Run {
         let mut floor = None;
         if *kind != Kind::Markov {
             let settings = Settings { model: Kind::Markov, only_graph_edges: false, ..identity.settings.clone() };
-            let markov = fit(device, data, &settings, None, Context::QUIET)?.model;
+            let recipe = Recipe::new(&settings, data, device)?;
+            let markov = fit(device, data, &settings, recipe, None, Context::QUIET)?.model;
             floor = score_split(device, &markov, split, options.eval_events, context)?.map(|found| found.metrics);
         }
         let scores = [(*kind, "validation", valid), (*kind, "test", test), (Kind::Markov, split_name, &floor)];
@@ -235,6 +240,7 @@ impl Run {
             notes: &notes,
             history: &self.history,
             best_epoch: self.metrics.train.best_epoch,
+            kept_start: self.metrics.train.kept_start,
             scores: scores
                 .into_iter()
                 .filter_map(|(kind, split, metrics)| Some((format!("{kind}, {split}"), metrics.as_ref()?)))

@@ -8,6 +8,7 @@ use crate::data::{Sparse, Stats, TimeShape};
 use crate::edges::{ByRate, decays, dot};
 use crate::kernels::EDGE_RATES;
 use crate::kernels::random::{Key, Purpose};
+use crate::models::inverse_softplus;
 use std::array::from_fn;
 
 const INTERVALS: usize = 50_000;
@@ -26,6 +27,17 @@ pub struct Calibration {
     pub base: Vec<f64>,
     /// The gains leave room for steps from node to node, which the network has yet to learn.
     pub awaits_steps: bool,
+}
+
+impl Calibration {
+    /// The values of the parameter of this name, if it is one that the calibration sets.
+    pub fn biases(&self, name: &str, least_gain: f64) -> Option<Vec<f32>> {
+        match name {
+            "b_node" => Some(self.base.iter().map(|&rate| inverse_softplus(rate) as f32).collect()),
+            "b_edge" => Some(self.gains.map(|gain| inverse_softplus(gain + least_gain) as f32).into()),
+            _ => None,
+        }
+    }
 }
 
 struct Event {
@@ -80,7 +92,14 @@ pub fn calibrate(pool: &Pool, stats: &Stats, counts: &Sparse, uncaused: &[f64], 
         [[0.5, 0.5, 0.0], [1.0 / 3.0; 3]].map(|blend| maximise(&bins, &edge_exposure, mix, blend));
     let awaits_steps =
         with_steps.likelihood - plain.likelihood > WORTH_LEARNING.0 * events.len() as f64 + WORTH_LEARNING.1;
-    let Fit { levels, gains, blend, .. } = if awaits_steps { with_steps } else { plain };
+    let Fit { levels, gains, blend, likelihood } = if awaits_steps { with_steps } else { plain };
+    // Each number that is fitted here must earn a nat, or the edge fit's own Hawkes process is the safer start.
+    let hawkes = events.iter().map(|event| (totals[1] * event.shares[1] + dot(mix, &event.edges)).ln()).sum::<f64>()
+        - totals[1] * gaps.iter().sum::<f64>()
+        - dot(mix, &edge_exposure);
+    if likelihood - hawkes < (bins.len() + EDGE_RATES) as f64 {
+        return Calibration { shape: TimeShape::default(), gains: *mix, base: uncaused.to_vec(), awaits_steps: false };
+    }
     let knots = bins.iter().zip(levels).map(|(bin, level)| (bin.middle, (level * scales.mean_gap).ln())).collect();
     let base = (0..stats.nodes())
         .map(shares_of)
@@ -94,7 +113,6 @@ struct Fit {
     gains: ByRate,
     /// The weights of `Event::shares`.
     blend: [f64; 3],
-    /// Less a constant: at the maximum, the integral of the intensity is the number of events.
     likelihood: f64,
 }
 
@@ -113,7 +131,8 @@ fn maximise(bins: &[Bin], edge_exposure: &ByRate, mix: &ByRate, mut blend: [f64;
                 by_share = from_fn(|part| by_share[part] + parts[part] * inverse);
                 count += latent * inverse;
                 if round == ROUNDS {
-                    likelihood -= inverse.ln();
+                    // At the maximum, the integral of the intensity is the number of events.
+                    likelihood -= inverse.ln() + 1.0;
                 }
             }
             *level = count / bin.exposure;

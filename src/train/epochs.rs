@@ -4,7 +4,7 @@ use super::{Checkpoint, Checkpoints, Learner, Prepared, Recipe, Settings};
 use crate::batch::{ColumnSampler, Pool, Rule, Scheme, Window, prefetch};
 use crate::kernels::random::{Key, Purpose};
 use crate::kernels::{Device, Function, Map};
-use crate::models::{Store, Values, network};
+use crate::models::{Store, Table, Values, network};
 use crate::peers::{Context, Peers};
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,9 @@ use std::time::Instant;
 
 /// Gauss-Legendre points for validation. Every epoch gets the same ones, so their error cancels in comparisons.
 const VALIDATION_POINTS: usize = 8;
+/// The network must gain this many nats on the validation data as a whole over the calibrated start. The best of
+/// several epochs gains about as much by chance.
+const WORTH_KEEPING: f64 = 4.0;
 /// The running average takes in the weights this often in an epoch, and remembers about an epoch.
 const AVERAGES_PER_EPOCH: usize = 16;
 
@@ -41,6 +44,16 @@ pub struct Position {
     pub seconds: f64,
     /// Intervals trained on.
     pub intervals: usize,
+    /// Training has ended, and no epoch did better than the calibrated start.
+    #[serde(skip)]
+    pub kept_start: bool,
+}
+
+impl Position {
+    /// The best epoch's validation log-likelihood.
+    pub fn best_score(&self) -> Option<f64> {
+        self.history[self.best_epoch.checked_sub(1)?].valid_log_likelihood
+    }
 }
 
 /// Threads that build batches ahead of the device.
@@ -80,7 +93,7 @@ struct Trainer<'a> {
     clock: Instant,
 }
 
-/// Returns the best epoch's weights.
+/// Returns the weights to keep.
 pub fn run(
     device: &mut dyn Device,
     prepared: &Prepared,
@@ -113,15 +126,17 @@ pub fn run(
 
     let intervals = prepared.train.intervals();
     context.progress.begin("training", (recipe.epochs * intervals).saturating_sub(trainer.position.intervals));
+    let held = prepared.held_at_first(network.table());
+    let held_epochs = if held.is_empty() { 0 } else { recipe.epochs.div_ceil(4) };
     while let Position { history, best_epoch, .. } = &trainer.position
         && history.len() < recipe.epochs
-        && (settings.patience == 0 || history.len() < best_epoch + settings.patience)
+        && (settings.patience == 0 || history.len() < held_epochs.max(*best_epoch) + settings.patience)
     {
-        trainer.learner.held =
-            if 4 * history.len() < recipe.epochs { prepared.held_at_first(network.table()) } else { Vec::new() };
+        trainer.learner.held = if history.len() < held_epochs { held.clone() } else { Vec::new() };
         let steps = trainer.train_epoch(device)?;
         trainer.end_epoch(device, steps)?;
     }
+    trainer.keep_start_if_better(device, network.table())?;
     trainer.update_clock();
     Ok((trainer.best, trainer.position))
 }
@@ -209,10 +224,7 @@ impl Trainer<'_> {
         self.collect_loss(device)?;
         let (tick, epoch) = (self.scheme.stats.scales.tick, self.position.history.len() + 1);
         let train = log_likelihood(self.position.loss / steps as f64, &self.prepared.train, tick);
-        let valid =
-            self.validate(device, self.context.peers)?.map(|nll| log_likelihood(nll, &self.prepared.valid, tick));
-        let best =
-            self.position.best_epoch.checked_sub(1).and_then(|index| self.position.history[index].valid_log_likelihood);
+        let (valid, best) = (self.validate(device, self.context.peers)?, self.position.best_score());
         if best.is_none() || valid > best {
             (self.best, self.position.best_epoch) = (self.average.read(device)?, epoch);
         }
@@ -231,7 +243,22 @@ impl Trainer<'_> {
         Ok(())
     }
 
-    /// The mean negative log-likelihood, by the training step's own estimate with the same draws each time.
+    /// On small data, or data that the edges explain, the network only adds noise.
+    fn keep_start_if_better(&mut self, device: &mut dyn Device, table: &Table) -> Result<()> {
+        let Some(best) = self.position.best_score() else { return Ok(()) };
+        let Some(start) = self.prepared.without_network(table, &self.best) else { return Ok(()) };
+        self.average.write(device, &start);
+        let margin = WORTH_KEEPING / self.prepared.valid.intervals() as f64;
+        if let Some(score) = self.validate(device, self.context.peers)?.filter(|score| score + margin > best) {
+            self.context
+                .progress
+                .note(&format!("no epoch clearly beat the calibrated start (validation {score:.4}), so that is kept"));
+            (self.best, self.position.kept_start) = (start, true);
+        }
+        Ok(())
+    }
+
+    /// The log-likelihood of `average`, by the training step's own estimate with the same draws each time.
     fn validate(&self, device: &mut dyn Device, peers: &dyn Peers) -> Result<Option<f64>> {
         let pool = &self.prepared.valid;
         if pool.intervals() == 0 {
@@ -250,6 +277,7 @@ impl Trainer<'_> {
         prefetch(0..turns, builders(device), build, |_, (batch, sampling)| {
             self.learner.score(device, &self.average, &batch, &sampling)
         })?;
-        self.finite(self.learner.take_loss(device, peers)?).map(Some)
+        let nll = self.finite(self.learner.take_loss(device, peers)?)?;
+        Ok(Some(log_likelihood(nll, pool, self.scheme.stats.scales.tick)))
     }
 }

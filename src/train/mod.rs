@@ -27,19 +27,20 @@ pub struct Fitted {
     pub position: Position,
 }
 
+/// A checkpoint's own recipe takes the place of `recipe`.
 pub fn fit(
     device: &mut dyn Device,
     data: &Dataset,
     settings: &Settings,
+    recipe: Recipe,
     checkpoints: Option<Checkpoints>,
     context: Context,
 ) -> Result<Fitted> {
-    settings.check(device.info())?;
     let resumed = checkpoints.as_ref().and_then(|checkpoints| checkpoints.resume.as_ref());
     let recipe = match resumed {
         Some(checkpoint) => checkpoint.recipe.clone(),
         // Defaults follow the device, and ranks may have different ones.
-        None => context.peers.agree(Recipe::new(settings, data, device)?),
+        None => context.peers.agree(recipe),
     };
     let prepared = Prepared::new(data, settings, context.progress)?;
     let (values, position) = match settings.model.is_neural() {

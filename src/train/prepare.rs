@@ -9,7 +9,7 @@ use crate::edges::{self, Bounds, FOLDS};
 use crate::input::Clock;
 use crate::kernels::random::{Key, Purpose};
 use crate::kernels::{EDGE_RATES, Mat};
-use crate::models::{Header, Kind, Spec, Table, Values, fit_markov, fit_source_embeddings, inverse_softplus};
+use crate::models::{Header, Kind, Spec, Table, Values, fit_markov, fit_source_embeddings};
 use crate::progress::Progress;
 
 /// Each epoch is judged on at most about this many validation events.
@@ -102,8 +102,9 @@ impl<'a> Prepared<'a> {
             } else {
                 String::new()
             };
+            let rank = fit.rank.map_or(String::new(), |rank| format!(", pulled toward a matrix of rank {rank}"));
             progress.note(&format!(
-                "edge term: {} edges, shrink {}{pseudo_count}",
+                "edge term: {} edges, shrink {}{pseudo_count}{rank}",
                 all.outgoing.values.len(),
                 fit.shrink
             ));
@@ -132,18 +133,33 @@ impl<'a> Prepared<'a> {
 
     pub fn initial_values(&self, table: &Table, seed: u64) -> Values {
         let mut values = table.initial(seed);
-        let Some(Calibration { gains, base, .. }) = &self.calibration else { return values };
+        let Some(calibration) = &self.calibration else { return values };
         for parameter in &table.parameters {
-            let start: Vec<f32> = match parameter.name {
-                "b_node" => base.iter().map(|&rate| inverse_softplus(rate) as f32).collect(),
-                "b_edge" => gains.map(|gain| inverse_softplus(gain + 0.001) as f32).into(),
+            let start = match parameter.name {
                 // The first latent vectors are near (1/2, 1/2, ...), so centred rows keep the logits as calibrated.
-                "node" => values.get(parameter).chunks(parameter.place.cols).flat_map(centred).collect(),
-                _ => continue,
+                "node" => Some(values.get(parameter).chunks(parameter.place.cols).flat_map(centred).collect()),
+                // A gain near 0 would have no gradient.
+                name => calibration.biases(name, 1e-3),
             };
-            values.set(parameter, &start);
+            start.inspect(|start| values.set(parameter, start));
         }
         values
+    }
+
+    /// The weights whose intensity is exactly the calibrated one: the latent vector is 0, and the gains are constant.
+    /// The rest stays as trained, since `adjacency` and the chance of stopping still use it.
+    pub fn without_network(&self, table: &Table, trained: &Values) -> Option<Values> {
+        let (calibration, mut values) = (self.calibration.as_ref()?, trained.clone());
+        for parameter in &table.parameters {
+            let all = |value| Some(vec![value; parameter.place.size()]);
+            let plain = match parameter.name {
+                "w_edge" | "w_base" | "w_own" | "b_own" | "w_gate_i" | "w_gate_j" | "b_ffn" => all(0.0),
+                "b_base" | "b_gate" => all(-30.0),
+                name => calibration.biases(name, 1e-9),
+            };
+            plain.inspect(|plain| values.set(parameter, plain));
+        }
+        Some(values)
     }
 }
 

@@ -1,6 +1,6 @@
 use crate::common::*;
 use clap::ValueEnum;
-use grpp_gpu::{Context, Kind, Model, RunOptions, Settings};
+use grpp_gpu::{Context, Kind, Model, Run, RunOptions, Settings};
 use std::path::Path;
 
 #[test]
@@ -11,6 +11,18 @@ fn every_model_comes_back_whole() {
         run.save(folder.path(), true).unwrap();
         assert!(Model::open(folder.path()).unwrap() == run.model, "{kind}");
     }
+}
+
+#[test]
+fn a_run_opens_without_its_history_but_not_with_a_damaged_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let (run, history) = (train(&ring(30, 8, 5), &small(Kind::Grpp, 2)), folder.path().join("history.csv"));
+    run.save(folder.path(), false).unwrap();
+    assert_eq!(Run::open(folder.path()).unwrap().history.len(), 2);
+    std::fs::write(&history, "epoch,seconds\none,2\n").unwrap();
+    assert!(Run::open(folder.path()).err().unwrap().to_string().contains("history.csv is damaged"));
+    std::fs::remove_file(&history).unwrap();
+    assert!(Run::open(folder.path()).unwrap().model == run.model);
 }
 
 #[test]
