@@ -1,38 +1,74 @@
-//! `field[r, k] = sum over the window's events j so far of a[v_j, k] exp(-rate_r (t - t_j))`, one event at a time.
+//! `field[r, k] = sum over the window's events j so far of a_r[v_j, k] exp(-rate_r (t - t_j))`, one event at a time.
 
-use super::{ByRate, decays, dot};
+use super::{BANDS, ByBand, ByRate, band_of, decays, dot_by_band};
 use crate::batch::{Place, Pool, Window};
 use crate::data::{Scales, Sequence, Sparse};
 use crate::kernels::EDGE_RATES;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Edge {
+    pub weight: f64,
+    /// What the weight is multiplied by in each band, in units of 1 / `Edge::ONE`.
+    pub factors: [u16; BANDS],
+}
+
+impl Edge {
+    pub const ONE: u16 = 1024;
+    pub const SAME_IN_EVERY_BAND: [u16; BANDS] = [Self::ONE; BANDS];
+
+    pub fn plain(weight: f64) -> Self {
+        Self { weight, factors: Self::SAME_IN_EVERY_BAND }
+    }
+
+    fn weights(self) -> ByBand {
+        self.factors.map(|factor| self.weight * (f64::from(factor) / f64::from(Self::ONE)))
+    }
+
+    /// The sum over the bands of its weight times `coefficients`.
+    pub fn times(self, coefficients: &ByBand) -> f64 {
+        self.weights().iter().zip(coefficients).map(|(weight, coefficient)| weight * coefficient).sum()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Edges {
     /// a[source, target]
-    pub outgoing: Sparse,
-    incoming: Sparse,
-    totals: Vec<f64>,
+    pub outgoing: Sparse<Edge>,
+    incoming: Sparse<Edge>,
+    totals: Vec<ByBand>,
+}
+
+impl From<Sparse<Edge>> for Edges {
+    fn from(outgoing: Sparse<Edge>) -> Self {
+        let total = |source| {
+            outgoing
+                .entries_of(source)
+                .fold([0.0; BANDS], |sum, (_, edge)| std::array::from_fn(|band| sum[band] + edge.weights()[band]))
+        };
+        Self { incoming: outgoing.transposed(), totals: (0..outgoing.rows() as u32).map(total).collect(), outgoing }
+    }
 }
 
 impl From<Sparse> for Edges {
     fn from(outgoing: Sparse) -> Self {
-        Self { incoming: outgoing.transposed(), totals: outgoing.row_sums(), outgoing }
+        outgoing.map(Edge::plain).into()
     }
 }
 
 /// Visits the entries of a row whose columns are in `set`, in time that follows the smaller of the two.
-fn intersect<T: Copy>((columns, values): (&[u32], &[f64]), set: &FxHashMap<u32, T>, mut visit: impl FnMut(T, f64)) {
+fn intersect<T: Copy>((columns, values): (&[u32], &[Edge]), set: &FxHashMap<u32, T>, mut visit: impl FnMut(T, ByBand)) {
     if columns.len() <= 8 * set.len() {
         columns
             .iter()
             .zip(values)
             .filter_map(|(column, &value)| Some((*set.get(column)?, value)))
-            .for_each(|(item, value)| visit(item, value));
+            .for_each(|(item, value)| visit(item, value.weights()));
     } else {
         set.iter()
             .filter_map(|(column, &item)| Some((item, values[columns.binary_search(column).ok()?])))
-            .for_each(|(item, value)| visit(item, value));
+            .for_each(|(item, value)| visit(item, value.weights()));
     }
 }
 
@@ -40,7 +76,7 @@ fn intersect<T: Copy>((columns, values): (&[u32], &[f64]), set: &FxHashMap<u32, 
 struct Source {
     node: u32,
     /// The sum of its weights to nodes that can still fire.
-    to_live: f64,
+    to_live: ByBand,
     /// Its events, each decayed to now.
     strength: ByRate,
 }
@@ -104,16 +140,16 @@ impl<'a> Field<'a> {
         if let Some(fired) = &mut self.fired {
             fired.insert(node, ());
             intersect(self.edges.incoming.row(node), &self.places, |place, weight| {
-                self.sources[place].to_live -= weight
+                take_away(&mut self.sources[place].to_live, weight)
             });
         }
-        if self.edges.totals[node as usize] == 0.0 {
+        if self.edges.totals[node as usize] == [0.0; BANDS] {
             return;
         }
         let place = *self.places.entry(node).or_insert_with(|| {
             let mut to_live = self.edges.totals[node as usize];
             if let Some(fired) = &self.fired {
-                intersect(self.edges.outgoing.row(node), fired, |(), weight| to_live -= weight);
+                intersect(self.edges.outgoing.row(node), fired, |(), weight| take_away(&mut to_live, weight));
             }
             self.sources.push(Source { node, to_live, strength: [0.0; EDGE_RATES] });
             self.sources.len() - 1
@@ -131,18 +167,22 @@ impl<'a> Field<'a> {
 
     pub fn over_live_nodes(&self) -> ByRate {
         let mut sum = [0.0; EDGE_RATES];
-        self.sources.iter().for_each(|source| add(&mut sum, source.to_live.max(0.0), &source.strength));
+        self.sources.iter().for_each(|source| add(&mut sum, source.to_live, &source.strength));
         sum
     }
 
     /// What each source's row of `a` is multiplied by in `sum over r of weights[r] * field[r, k]`.
-    pub fn coefficients(&self, weights: &ByRate) -> Vec<(u32, f64)> {
-        self.sources.iter().map(|source| (source.node, dot(&source.strength, weights))).collect()
+    pub fn coefficients(&self, weights: &ByRate) -> Vec<(u32, ByBand)> {
+        self.sources.iter().map(|source| (source.node, dot_by_band(&source.strength, weights))).collect()
     }
 }
 
-fn add(sum: &mut ByRate, weight: f64, values: &ByRate) {
-    sum.iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value);
+fn add(sum: &mut ByRate, weights: ByBand, values: &ByRate) {
+    (0..EDGE_RATES).for_each(|rate| sum[rate] += weights[band_of(rate)] * values[rate]);
+}
+
+fn take_away(from: &mut ByBand, weights: ByBand) {
+    *from = std::array::from_fn(|band| (from[band] - weights[band]).max(0.0));
 }
 
 /// For each scored interval of a window: the field at its target, and over live nodes.

@@ -1,14 +1,16 @@
 //! The edge fit: the kernel's mix and the prior from a bounded sample of targets, then every target in turn.
 
+use super::delays::Delays;
 use super::problem::{Column, FITS, FULL, Lanes, Problem};
 use super::smoothing::Smoothing;
 use super::survey::{Kernel, Survey};
-use super::{ByRate, Edges};
+use super::{ByRate, Edge, Edges};
 use crate::batch::Pool;
 use crate::data::{Sparse, Stats};
 use crate::kernels::EDGE_RATES;
 use crate::kernels::random::{Key, Purpose};
 use rayon::prelude::*;
+use std::array::from_fn;
 
 const ROUNDS: usize = 50;
 const LEAST_COUNT: f32 = 0.01;
@@ -79,31 +81,46 @@ pub struct EdgeFit {
     pub pseudo_count: f32,
     /// The rank of the matrix that the edges were pulled toward, if they were.
     pub rank: Option<usize>,
+    /// Edges differ in their delays.
+    pub own_delays: bool,
 }
 
 impl EdgeFit {
+    pub fn drop_delays(&mut self) {
+        self.columns.iter_mut().for_each(|column| column.factors = Vec::new());
+        self.own_delays = false;
+    }
+
     /// The fit that left out `fold`, or the fit to all windows.
     pub fn edges(&self, fold: Option<usize>) -> Edges {
-        let entries = (0..).zip(&self.columns).flat_map(|(target, column)| {
-            column
-                .edges
-                .iter()
-                .map(move |&(source, weights)| (target, source, f64::from(weights[fold.unwrap_or(FULL)])))
-        });
-        Sparse::new(self.base.len(), entries.filter(|entry| entry.2 > 0.0).collect()).transposed().into()
+        let (lane, mut incoming) =
+            (fold.unwrap_or(FULL), Sparse { offsets: vec![0], columns: Vec::new(), values: Vec::new() });
+        for column in &self.columns {
+            for (at, &(source, weights)) in column.edges.iter().enumerate().filter(|(_, edge)| edge.1[lane] > 0.0) {
+                let factors = column.factors.get(at).map_or(Edge::SAME_IN_EVERY_BAND, |factors| factors[lane]);
+                incoming.columns.push(source);
+                incoming.values.push(Edge { weight: weights[lane].into(), factors });
+            }
+            incoming.offsets.push(incoming.columns.len() as u32);
+        }
+        // Transposing puts each row in order.
+        incoming.transposed().into()
     }
 }
 
-/// `shrink` is chosen on held-out folds unless it is given.
-pub fn fit(
-    pool: &Pool,
-    stats: &Stats,
-    once: bool,
-    graph: Option<&Sparse>,
-    only_graph: bool,
-    shrink: Option<f32>,
-    bounds: Bounds,
-) -> EdgeFit {
+#[derive(Clone, Copy, Default)]
+pub struct FitOptions<'a> {
+    pub once: bool,
+    pub graph: Option<&'a Sparse>,
+    pub only_graph: bool,
+    /// Chosen on held-out folds unless it is given.
+    pub shrink: Option<f32>,
+    /// Edges may differ in their delays.
+    pub own_delays: bool,
+}
+
+pub fn fit(pool: &Pool, stats: &Stats, options: FitOptions, bounds: Bounds) -> EdgeFit {
+    let FitOptions { once, graph, only_graph, shrink, own_delays } = options;
     let survey = Survey::new(pool, stats, once, bounds.lag_bits);
     let incoming = graph.map(|graph| {
         let (mut incoming, mean) = (graph.transposed(), graph.values.iter().sum::<f64>() / graph.values.len() as f64);
@@ -135,10 +152,22 @@ pub fn fit(
             best([0.0, 0.01, 0.03, 0.1, 0.3, 1.0].map(|pseudo_count| Prior { pseudo_count, ..prior }).into()).1;
     }
 
+    let solved = |problem| (problem, fitted(problem, &kernels, &prior, bounds));
+    let delays =
+        own_delays.then(|| Delays::choose(&survey, &mix, &sample.par_iter().map(solved).collect::<Vec<_>>())).flatten();
+
     let solve_target = |target: u32| {
         let mut problem = Problem::new(&survey, target, &prior, bounds.target_pairs, bounds.later_windows);
+        let whole = delays.as_ref().map(|delays| (delays, problem.clone()));
         solve(&mut problem, &kernels, &prior, bounds);
-        Column { edges: strongest_edges(problem.edges(&prior), bounds.in_degree), base: problem.base }
+        let kept = strongest_edges(problem.edges(&prior), bounds.in_degree);
+        let factors = whole.map_or(Vec::new(), |(delays, whole)| {
+            let all = delays.factors(&whole, &problem);
+            let rounded = |factor: f32| (factor * f32::from(Edge::ONE)).round() as u16;
+            kept.iter().map(|&(edge, _)| from_fn(|lane| all[edge as usize].map(|lanes| rounded(lanes[lane])))).collect()
+        });
+        let edges = kept.into_iter().map(|(edge, weights)| (problem.sources[edge as usize], weights)).collect();
+        Column { edges, factors, base: problem.base }
     };
     let mut columns: Vec<Column> =
         (0..stats.nodes() as u32).into_par_iter().with_max_len(16).map(solve_target).collect();
@@ -147,12 +176,21 @@ pub fn fit(
     let smoothing = may_smooth.then(|| Smoothing::choose(&columns, &sample, kernel, prior.shrink)).flatten();
     if let Some(smoothing) = &smoothing {
         columns.par_iter_mut().enumerate().for_each(|(target, column)| {
-            column.edges = strongest_edges(smoothing.edges(target as u32, column).iter().copied(), bounds.in_degree);
+            let edges = strongest_edges(smoothing.edges(target as u32, column).iter().copied(), bounds.in_degree);
+            *column = Column { edges, factors: Vec::new(), base: column.base };
         });
     }
     let base = columns.iter().map(|column| f64::from(column.base[FULL])).collect();
     let rank = smoothing.as_ref().map(Smoothing::rank);
-    EdgeFit { columns, mix, base, shrink: prior.shrink, pseudo_count: prior.pseudo_count, rank }
+    EdgeFit {
+        columns,
+        mix,
+        base,
+        shrink: prior.shrink,
+        pseudo_count: prior.pseudo_count,
+        rank,
+        own_delays: delays.is_some() && rank.is_none(),
+    }
 }
 
 fn sample_targets(survey: &Survey, prior: &Prior, bounds: Bounds) -> Vec<Problem> {
@@ -193,7 +231,7 @@ fn learn_mix(survey: &Survey, mut sample: Vec<Problem>, prior: &Prior) -> Vec<By
             (counts, exposure)
         };
         let parts: Vec<(ByRate, ByRate)> = sample.par_chunks_mut(part).map(run_part).collect();
-        let mix: ByRate = std::array::from_fn(|rate| {
+        let mix: ByRate = from_fn(|rate| {
             let (count, exposure) =
                 parts.iter().fold((0.0, 0.0), |sums, part| (sums.0 + part.0[rate], sums.1 + part.1[rate]));
             count * rates[rate] * mixes[round][rate] / (exposure.max(0.0) + 1e-9) + 1e-12
@@ -217,28 +255,34 @@ fn solve(problem: &mut Problem, kernels: &[Kernel], prior: &Prior, bounds: Bound
     }
 }
 
+fn fitted(problem: &Problem, kernels: &[Kernel], prior: &Prior, bounds: Bounds) -> Problem {
+    let mut fitted = problem.clone();
+    solve(&mut fitted, kernels, prior, bounds);
+    fitted
+}
+
 fn held_out_likelihood(sample: &[Problem], kernels: &[Kernel], prior: &Prior, bounds: Bounds) -> f64 {
     let score = |problem: &Problem| {
-        let mut fitted = problem.clone();
-        solve(&mut fitted, kernels, prior, bounds);
+        let fitted = fitted(problem, kernels, prior, bounds);
         problem.held_out_likelihood(&fitted.weights, &fitted.base)
     };
     sample.par_iter().map(score).collect::<Vec<f64>>().iter().sum()
 }
 
+/// Takes each edge's weights and expected counts, and gives the places and weights of those to keep.
 /// Each lane keeps its own strongest, so that no fold has a say in the fit that scores it.
-fn strongest_edges(edges: impl Iterator<Item = (u32, Lanes, Lanes)> + Clone, most: usize) -> Vec<(u32, [f32; FITS])> {
-    let least: [f32; FITS] = std::array::from_fn(|lane| {
+fn strongest_edges(edges: impl Iterator<Item = (Lanes, Lanes)> + Clone, most: usize) -> Vec<(u32, [f32; FITS])> {
+    let least: [f32; FITS] = from_fn(|lane| {
         let mut counts: Vec<f32> =
-            edges.clone().map(|(.., counts)| counts[lane]).filter(|&count| count >= LEAST_COUNT).collect();
+            edges.clone().map(|(_, counts)| counts[lane]).filter(|&count| count >= LEAST_COUNT).collect();
         if counts.len() > most {
             *counts.select_nth_unstable_by(most - 1, |a, b| b.total_cmp(a)).1
         } else {
             LEAST_COUNT
         }
     });
-    let kept = |(source, weights, counts): (u32, Lanes, Lanes)| {
-        (source, std::array::from_fn(|lane| if counts[lane] >= least[lane] { weights[lane] } else { 0.0 }))
+    let kept = |(place, (weights, counts)): (u32, (Lanes, Lanes))| {
+        (place, from_fn(|lane| if counts[lane] >= least[lane] { weights[lane] } else { 0.0 }))
     };
-    edges.map(kept).filter(|edge| edge.1 != [0.0; FITS]).collect()
+    (0..).zip(edges).map(kept).filter(|edge| edge.1 != [0.0; FITS]).collect()
 }

@@ -52,9 +52,9 @@ impl LowRank {
         Self { rank, sources, targets }
     }
 
-    /// The count from each source.
-    pub fn column(&self, target: u32) -> impl Iterator<Item = f32> {
-        let target = &self.targets[target as usize * self.rank..][..self.rank];
-        self.sources.chunks(self.rank).map(|source| dot(source, target))
+    /// An edge's expected events.
+    pub fn at(&self, source: u32, target: u32) -> f32 {
+        let row = |node: u32| node as usize * self.rank..(node as usize + 1) * self.rank;
+        dot(&self.sources[row(source)], &self.targets[row(target)])
     }
 }

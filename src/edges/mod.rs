@@ -1,5 +1,6 @@
 //! The edge term: sparse weights fitted as a Hawkes process, and the field that they spread.
 
+mod delays;
 mod field;
 mod fit;
 mod low_rank;
@@ -7,16 +8,34 @@ mod problem;
 mod smoothing;
 mod survey;
 
-pub use field::{Edges, Field, attach, window_fields};
-pub use fit::{Bounds, EdgeFit, Prior, fit};
+pub use field::{Edge, Edges, Field, attach, window_fields};
+pub use fit::{Bounds, EdgeFit, FitOptions, Prior, fit};
 
 use crate::kernels::EDGE_RATES;
 
 /// Training windows fall into this many folds, and each is scored with the fit to the others.
 pub const FOLDS: usize = 4;
 
+/// The held-out nats that a refinement of the fit must gain.
+const EVIDENCE: f64 = 10.0;
+
 /// One number for each decay rate.
 pub type ByRate = [f64; EDGE_RATES];
+
+/// The decay rates fall into this many runs, from slow to fast, and an edge has a factor for each.
+pub const BANDS: usize = 4;
+pub type ByBand = [f64; BANDS];
+
+const fn band_of(rate: usize) -> usize {
+    rate / (EDGE_RATES / BANDS)
+}
+
+/// The dot product within each band.
+pub fn dot_by_band(a: &ByRate, b: &ByRate) -> ByBand {
+    let mut sums = [0.0; BANDS];
+    (0..EDGE_RATES).for_each(|rate| sums[band_of(rate)] += a[rate] * b[rate]);
+    sums
+}
 
 pub fn decays(rates: &ByRate, ticks: f64) -> ByRate {
     rates.map(|rate| (-(rate * ticks).min(60.0)).exp())

@@ -2,7 +2,7 @@
 //! each is fitted alone, in cache, and its pairs are then forgotten.
 
 use super::survey::{Kernel, Survey};
-use super::{ByRate, FOLDS, Prior};
+use super::{BANDS, ByRate, FOLDS, Prior};
 use crate::kernels::EDGE_RATES;
 use crate::kernels::random::Key;
 use rustc_hash::FxHashMap;
@@ -25,6 +25,8 @@ pub fn leaving_out(folds: [f32; FOLDS]) -> Lanes {
 pub struct Column {
     /// Sources, and their weights in each fit.
     pub edges: Vec<(u32, [f32; FITS])>,
+    /// For each of those and each fit, `Edge::factors`. Empty if all edges share the kernel.
+    pub factors: Vec<[[u16; BANDS]; FITS]>,
     pub base: Lanes,
 }
 
@@ -57,7 +59,7 @@ pub struct Problem {
     kept: f32,
     /// Each edge's weight in the user's graph.
     given: Vec<f32>,
-    exposure: Vec<Lanes>,
+    pub exposure: Vec<Lanes>,
     live_time: Lanes,
     /// The edges that still have pairs.
     active: Vec<u32>,
@@ -151,8 +153,22 @@ impl Problem {
         }
     }
 
+    pub fn events(&self) -> usize {
+        self.events.len()
+    }
+
     pub fn size(&self) -> usize {
         self.pairs.len() + self.lost.len() + self.sources.len() + 8
+    }
+
+    /// Each event's fold, and the edge and lag of each of its pairs. Only until `freeze`.
+    pub fn causes(&self) -> impl Iterator<Item = (usize, impl Iterator<Item = (usize, usize)>)> {
+        let mut start = 0;
+        self.events.iter().map(move |&(fold, end)| {
+            let own = std::mem::replace(&mut start, end as usize)..end as usize;
+            let pairs = self.pairs[own.clone()].iter().zip(&self.lags[own]);
+            (usize::from(fold), pairs.map(|(pair, &lag)| (pair.edge as usize, lag as usize)))
+        })
     }
 
     pub fn set_kernel(&mut self, kernel: &Kernel) {
@@ -252,10 +268,10 @@ impl Problem {
         }
     }
 
-    /// Each edge's source, weights and expected counts.
-    pub fn edges(&self, prior: &Prior) -> impl Iterator<Item = (u32, Lanes, Lanes)> + Clone {
-        self.sources.iter().zip(&self.weights).zip(&self.exposure).map(|((&source, &weights), exposure)| {
-            (source, weights, from_fn(|lane| weights[lane] * (exposure[lane] + SEEN[lane] * prior.shrink)))
+    /// Each edge's weights and expected counts.
+    pub fn edges(&self, prior: &Prior) -> impl Iterator<Item = (Lanes, Lanes)> + Clone {
+        self.weights.iter().zip(&self.exposure).map(|(&weights, exposure)| {
+            (weights, from_fn(|lane| weights[lane] * (exposure[lane] + SEEN[lane] * prior.shrink)))
         })
     }
 

@@ -4,6 +4,7 @@
 //! what is known of them. But any dense matrix also scores well on events that come in bursts, where it blurs the true
 //! edges. The matrix must therefore beat, on its own, the edges helped by a matrix of rank one, which models bursts.
 
+use super::EVIDENCE;
 use super::low_rank::LowRank;
 use super::problem::{Column, FITS, Lanes, Problem, SEEN, leaving_out};
 use super::survey::Kernel;
@@ -16,14 +17,16 @@ const RANKS: [usize; 5] = [1, 4, 8, 16, 32];
 const STRENGTHS: [f32; 10] = [0.0, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e15];
 /// The baseline has only this many of them, so that a graph that is itself of rank one can beat it.
 const BASELINE_STRENGTHS: usize = 8;
-/// The held-out nats that the matrix must gain.
-const EVIDENCE: f64 = 10.0;
+/// Held-out nats for each event. For less, a dense graph is not worth having.
+const LEAST_GAIN: f64 = 0.005;
 /// Targets that are scored.
 const TARGETS: usize = 256;
 
 pub struct Smoothing {
     /// Each fit has its own, so that no fold has a say in the fit that scores it.
     matrices: Vec<LowRank>,
+    /// In each fit, the edges that keep their own weights.
+    outliers: Vec<Sparse>,
     strength: f32,
     /// Each source's, with the shrink.
     exposure: Vec<Lanes>,
@@ -34,10 +37,11 @@ impl Smoothing {
         let with_shrink = |lanes: Lanes| from_fn(|lane| lanes[lane] + SEEN[lane] * shrink);
         let exposure: Vec<Lanes> = kernel.exposure.iter().map(|&folds| with_shrink(leaving_out(folds))).collect();
         let counts: Vec<Sparse> = (0..FITS).into_par_iter().map(|lane| counts(columns, &exposure, lane)).collect();
+        let sample = &sample[..sample.len().min(TARGETS)];
         let try_rank = |rank: usize| {
             let matrices = counts.par_iter().map(|counts| LowRank::fit(counts, rank)).collect();
-            let smoothing = Self { matrices, strength: 0.0, exposure: exposure.clone() };
-            (smoothing.scores(columns, &sample[..sample.len().min(TARGETS)], kernel), smoothing)
+            let smoothing = Self { matrices, outliers: Vec::new(), strength: 0.0, exposure: exposure.clone() };
+            (smoothing.scores(columns, sample, kernel), smoothing)
         };
         let tried: Vec<_> = RANKS.into_iter().filter(|rank| 4 * rank <= columns.len()).map(try_rank).collect();
 
@@ -45,7 +49,11 @@ impl Smoothing {
         let alone = |scores: &[f64; STRENGTHS.len()]| scores[STRENGTHS.len() - 1];
         let (scores, smoothing) = tried.into_iter().max_by(|a, b| alone(&a.0).total_cmp(&alone(&b.0)))?;
         let (strength, _) = STRENGTHS.into_iter().zip(scores).max_by(|a, b| a.1.total_cmp(&b.1))?;
-        (alone(&scores) > baseline + EVIDENCE).then_some(Self { strength, ..smoothing })
+        let events: usize = sample.iter().map(Problem::events).sum();
+        (alone(&scores) > baseline + EVIDENCE + LEAST_GAIN * events as f64).then(|| {
+            let (matrices, outliers) = counts.par_iter().zip(&smoothing.matrices).map(without_outliers).unzip();
+            Self { matrices, outliers, strength, ..smoothing }
+        })
     }
 
     pub fn rank(&self) -> usize {
@@ -53,12 +61,16 @@ impl Smoothing {
     }
 
     /// As `Problem::edges`, but from every source.
-    pub fn edges(&self, target: u32, column: &Column) -> Vec<(u32, Lanes, Lanes)> {
-        let weights = self.blend(column, &self.matrix_column(target), self.strength);
-        let edges = (0..).zip(weights).zip(&self.exposure);
-        edges
-            .map(|((source, weights), exposure)| (source, weights, from_fn(|lane| weights[lane] * exposure[lane])))
-            .collect()
+    pub fn edges(&self, target: u32, column: &Column) -> Vec<(Lanes, Lanes)> {
+        let mut weights = self.blend(column, &self.matrix_column(target), self.strength);
+        for &(source, own) in &column.edges {
+            for (lane, _) in self.outliers.iter().enumerate().filter(|(_, outliers)| outliers.get(source, target) > 0.0)
+            {
+                weights[source as usize][lane] = own[lane];
+            }
+        }
+        let edges = weights.into_iter().zip(&self.exposure);
+        edges.map(|(weights, exposure)| (weights, from_fn(|lane| weights[lane] * exposure[lane]))).collect()
     }
 
     /// The held-out log-likelihood at each strength.
@@ -76,8 +88,8 @@ impl Smoothing {
     fn matrix_column(&self, target: u32) -> Vec<Lanes> {
         let mut weights = vec![[0.0; 8]; self.exposure.len()];
         for (lane, matrix) in self.matrices.iter().enumerate() {
-            for ((weights, count), exposure) in weights.iter_mut().zip(matrix.column(target)).zip(&self.exposure) {
-                weights[lane] = count / exposure[lane];
+            for ((source, weights), exposure) in (0..).zip(&mut weights).zip(&self.exposure) {
+                weights[lane] = matrix.at(source, target) / exposure[lane];
             }
         }
         weights
@@ -94,6 +106,17 @@ impl Smoothing {
         }
         weights
     }
+}
+
+/// Sets aside the edges that lie further above the matrix than chance would put any pair, and fits it again. A rare
+/// alarm's one strong edge counts for little in the likelihood, and may be the very thing that the user is after.
+fn without_outliers((counts, matrix): (&Sparse, &LowRank)) -> (LowRank, Sparse) {
+    let nodes = counts.rows();
+    let (far, near) = counts.entries().partition(|&(source, target, count)| {
+        let expected = f64::from(matrix.at(source, target));
+        count > expected && count * (count / expected).ln() - (count - expected) > 2.0 * (nodes as f64).ln()
+    });
+    (LowRank::fit(&Sparse::new(nodes, near), matrix.rank), Sparse::new(nodes, far))
 }
 
 /// The events that each edge is expected to have caused in one fit, by source.

@@ -4,7 +4,7 @@ use super::{Loaded, cells};
 use crate::Result;
 use crate::batch::{Batch, Pool, Window};
 use crate::data::{Sequence, Sparse};
-use crate::edges::dot;
+use crate::edges::{BANDS, ByBand, dot_by_band};
 use crate::kernels::random::{Key, Purpose};
 use crate::kernels::{Device, NONE};
 use crate::models::{Encoded, Grpp, Moment, Spec, Times, mixture};
@@ -24,9 +24,13 @@ const KEPT: usize = 64;
 #[derive(Default)]
 struct Sums {
     /// Events, and their gains.
-    gains: (f64, f64),
+    gains: (f64, ByBand),
     /// For each candidate target: events at which it was live, and the latent model's extra events.
     latent: FxHashMap<u32, [f64; 2]>,
+}
+
+fn joined(one: (f64, ByBand), other: (f64, ByBand)) -> (f64, ByBand) {
+    (one.0 + other.0, std::array::from_fn(|band| one.1[band] + other.1[band]))
 }
 
 /// Only models with a latent intensity or an edge term have one.
@@ -57,7 +61,7 @@ pub fn effect(
                     intervals.iter().filter_map(|interval| Some((interval, gains.as_chunks().0.get(*interval)?)))
                 {
                     let sums = &mut sums.entry(batch.places[interval].node()).or_default().gains;
-                    *sums = (sums.0 + 1.0, sums.1 + dot(gains, &within_reach));
+                    *sums = joined(*sums, (1.0, dot_by_band(gains, &within_reach)));
                 }
                 let later: Vec<usize> = intervals
                     .iter()
@@ -74,16 +78,17 @@ pub fn effect(
 
     let (events, gains) = (0..spec.nodes.count() as u32)
         .filter_map(|node| sums.get(&node))
-        .fold((0.0, 0.0), |all, one| (all.0 + one.gains.0, all.1 + one.gains.1));
-    let mean_gain = if events > 0.0 { gains / events } else { dot(&spec.header.mix, &within_reach) };
+        .fold((0.0, [0.0; BANDS]), |all, one| joined(all, one.gains));
+    let mean_gain =
+        if events > 0.0 { gains.map(|sum| sum / events) } else { dot_by_band(&spec.header.mix, &within_reach) };
     let mut entries = Vec::new();
     for source in 0..spec.nodes.count() as u32 {
         let Sums { gains, latent } = sums.remove(&source).unwrap_or_default();
-        let gain = if gains.0 > 0.0 { gains.1 / gains.0 } else { mean_gain };
+        let gain = if gains.0 > 0.0 { gains.1.map(|sum| sum / gains.0) } else { mean_gain };
         let mut row: FxHashMap<u32, f64> =
             latent.into_iter().map(|(target, [events, sum])| (target, sum / events)).collect();
-        for (target, weight) in spec.edges.iter().flat_map(|edges| edges.outgoing.entries_of(source)) {
-            *row.entry(target).or_default() += gain * weight;
+        for (target, edge) in spec.edges.iter().flat_map(|edges| edges.outgoing.entries_of(source)) {
+            *row.entry(target).or_default() += edge.times(&gain);
         }
         let mut row: Vec<(u32, u32, f64)> = row.into_iter().map(|(target, effect)| (source, target, effect)).collect();
         if spec.nodes.count() > DENSE_NODES {
@@ -129,8 +134,12 @@ fn add_latent(
         if spec.nodes.count() <= DENSE_NODES {
             return (0..spec.nodes.count() as u32).collect();
         }
-        let mut edges: Vec<(u32, f64)> =
-            spec.edges.iter().flat_map(|edges| edges.outgoing.entries_of(source)).collect();
+        let mut edges: Vec<(u32, f64)> = spec
+            .edges
+            .iter()
+            .flat_map(|edges| edges.outgoing.entries_of(source))
+            .map(|(target, edge)| (target, edge.weight))
+            .collect();
         edges.sort_by(|a, b| b.1.total_cmp(&a.1));
         let neighbours = spec.stats.neighbours_of(source).iter().copied().filter(|&node| node != NONE);
         sorted_set(edges.iter().take(KEPT).map(|edge| edge.0).chain(neighbours))

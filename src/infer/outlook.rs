@@ -3,7 +3,7 @@
 use super::cells::{self, CELLS, SPANS, Survival};
 use crate::Result;
 use crate::batch::Place;
-use crate::edges::{ByRate, Field, decays, dot};
+use crate::edges::{ByBand, ByRate, Field, decays, dot};
 use crate::kernels::{Device, EDGE_RATES};
 use crate::models::{Encoded, Intensity, Spec, Times};
 use rayon::prelude::*;
@@ -156,7 +156,7 @@ impl<'a> Outlook<'a> {
     }
 
     /// For each place, what each source's row of edges is multiplied by in the weighted sum over its times.
-    fn edge_coefficients(&self, times: &Times, weights: &[f64]) -> Vec<Vec<(u32, f64)>> {
+    fn edge_coefficients(&self, times: &Times, weights: &[f64]) -> Vec<Vec<(u32, ByBand)>> {
         let kernels = edge_kernels(self.spec, times);
         self.over_fields(|place, gains, field| {
             let mut sums = [0.0; EDGE_RATES];
@@ -173,7 +173,7 @@ impl<'a> Outlook<'a> {
         device: &mut dyn Device,
         intensity: &dyn Intensity,
         weights: &[f64],
-        coefficients: &[Vec<(u32, f64)>],
+        coefficients: &[Vec<(u32, ByBand)>],
         states: &mut [T],
         visit: impl Visitor<T>,
     ) -> Result<()> {
@@ -182,9 +182,11 @@ impl<'a> Outlook<'a> {
             let mut values = intensity.weighted(device, weights, nodes.clone())?;
             values.par_chunks_mut(nodes.len()).zip(&mut *states).enumerate().for_each(|(place, (values, state))| {
                 if let Some(edges) = edges {
-                    coefficients[place]
-                        .iter()
-                        .for_each(|&(source, factor)| edges.outgoing.add_row(source, factor, nodes.start, values));
+                    for (source, by_band) in &coefficients[place] {
+                        for (target, edge) in edges.outgoing.entries_within(*source, nodes.clone()) {
+                            values[target - nodes.start] += edge.times(by_band);
+                        }
+                    }
                 }
                 let fired = places[place].fired().iter().take_while(|_| once).map(|&node| node as usize);
                 fired.filter(|node| nodes.contains(node)).for_each(|node| values[node - nodes.start] = DEAD);

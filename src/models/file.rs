@@ -5,6 +5,7 @@ use super::{Header, Kind, Model, Spec, network};
 use crate::Result;
 use crate::archive::{Reader, Writer};
 use crate::data::{Nodes, Scales, Sparse, Stats};
+use crate::edges::{BANDS, Edge, Edges};
 use crate::kernels::{MAX_WIDTH, NEIGHBOURS, NONE, QUAD};
 use std::path::Path;
 
@@ -15,6 +16,9 @@ impl Model {
         let (spec, network) = (&self.spec, network(&self.spec));
         let parameters: Vec<_> =
             network.table().parameters.iter().map(|parameter| (parameter, self.values.get(parameter))).collect();
+        let edges = spec.edges.as_ref().map(|edges| edges.outgoing.map(|edge| edge.weight));
+        let factors: Vec<_> =
+            spec.edges.iter().flat_map(|edges| &edges.outgoing.values).map(|edge| edge.factors).collect();
         let mut file = Writer::new(KIND, &(&spec.header, &spec.stats.scales));
         parameters.iter().for_each(|(parameter, values)| file.tensor(parameter.name, parameter.shape(), values));
         file.json("node_names", &spec.nodes.names);
@@ -23,8 +27,12 @@ impl Model {
         file.list("frequency", &spec.stats.frequency);
         file.list("fixed", &spec.fixed);
         file.list("starts", &self.starts);
-        let edges = spec.edges.as_ref().map(|edges| &edges.outgoing);
-        for (name, matrix) in [("edges", edges), ("counts", spec.counts.as_ref()), ("effect", self.effect.as_ref())] {
+        if factors.iter().any(|&factors| factors != Edge::SAME_IN_EVERY_BAND) {
+            file.tensor("edges.factors", vec![factors.len(), BANDS], factors.as_flattened());
+        }
+        for (name, matrix) in
+            [("edges", edges.as_ref()), ("counts", spec.counts.as_ref()), ("effect", self.effect.as_ref())]
+        {
             if let Some(matrix) = matrix {
                 file.list(&format!("{name}.offsets"), &matrix.offsets);
                 file.list(&format!("{name}.columns"), &matrix.columns);
@@ -54,7 +62,8 @@ impl Model {
                 Err(file.damaged(format!("its {name} do not fit its nodes")))
             }
         };
-        let (edges, counts, effect) = (sparse("edges")?.map(Into::into), sparse("counts")?, sparse("effect")?);
+        let edges = sparse("edges")?.map(|weights| with_factors(&file, &weights)).transpose()?;
+        let (counts, effect) = (sparse("counts")?, sparse("effect")?);
         let stats = Stats {
             scales,
             frequency: file.list("frequency")?,
@@ -77,6 +86,18 @@ impl Model {
         }
         Ok(Self { spec, values, effect, starts })
     }
+}
+
+fn with_factors(file: &Reader, weights: &Sparse) -> Result<Edges> {
+    let mut edges = weights.map(Edge::plain);
+    if file.has("edges.factors") {
+        let factors: Vec<u16> = file.list("edges.factors")?;
+        if factors.len() != BANDS * edges.values.len() {
+            return Err(file.damaged("its edges.factors do not fit its edges"));
+        }
+        edges.values.iter_mut().zip(factors.as_chunks().0).for_each(|(edge, &factors)| edge.factors = factors);
+    }
+    Ok(edges.into())
 }
 
 fn is_consistent(Spec { header, nodes, stats, edges, counts, fixed }: &Spec) -> bool {

@@ -131,7 +131,9 @@ impl Factors for Steps<'_> {
         for (place, live) in self.places.iter().zip(&self.live) {
             let row = shares.len();
             shares.extend(nodes.clone().map(|node| self.model.pseudo_count(node as u32) / live));
-            self.model.counts.add_row(place.node(), 1.0 / live, nodes.start, &mut shares[row..]);
+            for (node, count) in self.model.counts.entries_within(place.node(), nodes.clone()) {
+                shares[row + node - nodes.start] += count / live;
+            }
         }
         shares
     }

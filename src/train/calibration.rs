@@ -4,12 +4,13 @@
 //! set before it has the times right. This is fitted by expectation-maximisation, on the cross-fitted edge fields.
 
 use crate::batch::Pool;
-use crate::data::{Sparse, Stats, TimeShape};
+use crate::data::{Scales, Sparse, Stats, TimeShape};
 use crate::edges::{ByRate, decays, dot};
 use crate::kernels::EDGE_RATES;
 use crate::kernels::random::{Key, Purpose};
 use crate::models::inverse_softplus;
 use std::array::from_fn;
+use std::ops::Range;
 
 const INTERVALS: usize = 50_000;
 const ROUNDS: usize = 60;
@@ -27,6 +28,8 @@ pub struct Calibration {
     pub base: Vec<f64>,
     /// The gains leave room for steps from node to node, which the network has yet to learn.
     pub awaits_steps: bool,
+    /// Beside those steps, the edges explain under a tenth of the events.
+    pub is_all_steps: bool,
 }
 
 impl Calibration {
@@ -50,61 +53,109 @@ struct Event {
     edges: ByRate,
 }
 
-/// `counts` is N, and `uncaused` holds the edge fit's base rates.
-pub fn calibrate(pool: &Pool, stats: &Stats, counts: &Sparse, uncaused: &[f64], mix: &ByRate) -> Calibration {
-    let (scales, rates, share) = (&stats.scales, stats.scales.edge_rates(), INTERVALS as f64 / pool.intervals() as f64);
-    let totals = [&stats.frequency[..], uncaused].map(|all| all.iter().sum::<f64>());
+/// A seeded sample of a pool's intervals.
+struct Sample {
+    /// In order of gap.
+    events: Vec<Event>,
+    /// Also of the intervals that end with no event.
+    gaps: Vec<f64>,
+    edge_exposure: ByRate,
+}
+
+impl Sample {
+    fn new(pool: &Pool, scales: &Scales, shares_after: impl Fn(u32, u32) -> [f64; 3]) -> Self {
+        let (rates, share) = (scales.edge_rates(), INTERVALS as f64 / pool.intervals() as f64);
+        let (mut events, mut gaps, mut edge_exposure) = (Vec::new(), Vec::new(), [0.0; EDGE_RATES]);
+        for window in &pool.windows {
+            let sequence = &pool.sequences[window.sequence];
+            for (position, field) in (window.first..window.end).zip(&pool.fields[window.offset..]) {
+                let key = Key::new(0).with(window.sequence).with(position);
+                if key.purpose(Purpose::Sample).uniform() >= share {
+                    continue;
+                }
+                let (gap, target) = (
+                    scales.ticks(sequence.time_after(position) - sequence.times[position]),
+                    sequence.nodes.get(position + 1),
+                );
+                let gap = target.map_or(gap, |_| scales.blur(gap, key.purpose(Purpose::Blur).uniform()));
+                let left = decays(&rates, gap);
+                gaps.push(gap);
+                edge_exposure =
+                    from_fn(|rate| edge_exposure[rate] + f64::from(field[EDGE_RATES + rate]) * (1.0 - left[rate]));
+                let edges = from_fn(|rate| f64::from(field[rate]) * rates[rate] * left[rate]);
+                events.extend(target.map(|&node| Event {
+                    gap,
+                    shares: shares_after(sequence.nodes[position], node),
+                    edges,
+                }));
+            }
+        }
+        events.sort_by(|a, b| a.gap.total_cmp(&b.gap));
+        Self { events, gaps, edge_exposure }
+    }
+
+    /// `latent` gives the latent intensity at an event, and `integral` its total's integral over a gap.
+    fn log_likelihood(&self, gains: &ByRate, latent: impl Fn(&Event) -> f64, integral: impl Fn(f64) -> f64) -> f64 {
+        let events = self.events.iter().map(|event| (latent(event) + dot(gains, &event.edges)).ln());
+        events.sum::<f64>() - self.gaps.iter().map(|&gap| integral(gap)).sum::<f64>() - dot(gains, &self.edge_exposure)
+    }
+}
+
+/// `counts` is N, and `uncaused` and `mix` are the edge fit's base rates and kernel.
+pub fn calibrate(
+    train: &Pool,
+    valid: &Pool,
+    stats: &Stats,
+    counts: &Sparse,
+    uncaused: &[f64],
+    mix: &ByRate,
+) -> Calibration {
+    let (scales, totals) = (&stats.scales, [&stats.frequency[..], uncaused].map(|all| all.iter().sum::<f64>()));
     let shares_of = |node: usize| [stats.frequency[node] / totals[0], uncaused[node] / totals[1]];
     let followed = counts.row_sums();
     let shares_after = |source: u32, target: u32| {
         let ([frequent, uncaused], others) = (shares_of(target as usize), followed[source as usize] - 1.0);
         [frequent, uncaused, (counts.get(source, target) - 1.0 + frequent) / (others + 1.0)]
     };
-    let (mut events, mut gaps, mut edge_exposure) = (Vec::new(), Vec::new(), [0.0; EDGE_RATES]);
-    for window in &pool.windows {
-        let sequence = &pool.sequences[window.sequence];
-        for (position, field) in (window.first..window.end).zip(&pool.fields[window.offset..]) {
-            let key = Key::new(0).with(window.sequence).with(position);
-            if key.purpose(Purpose::Sample).uniform() >= share {
-                continue;
-            }
-            let (gap, target) = (
-                scales.ticks(sequence.time_after(position) - sequence.times[position]),
-                sequence.nodes.get(position + 1),
-            );
-            let gap = target.map_or(gap, |_| scales.blur(gap, key.purpose(Purpose::Blur).uniform()));
-            let left = decays(&rates, gap);
-            gaps.push(gap);
-            edge_exposure =
-                from_fn(|rate| edge_exposure[rate] + f64::from(field[EDGE_RATES + rate]) * (1.0 - left[rate]));
-            let edges = from_fn(|rate| f64::from(field[rate]) * rates[rate] * left[rate]);
-            events.extend(target.map(|&node| Event {
-                gap,
-                shares: shares_after(sequence.nodes[position], node),
-                edges,
-            }));
-        }
-    }
-    events.sort_by(|a, b| a.gap.total_cmp(&b.gap));
-    let bins = bins(&events, &gaps);
-
+    let sample = Sample::new(train, scales, shares_after);
+    let bins = bins(&sample.events, &sample.gaps);
     let [plain, with_steps] =
-        [[0.5, 0.5, 0.0], [1.0 / 3.0; 3]].map(|blend| maximise(&bins, &edge_exposure, mix, blend));
+        [[0.5, 0.5, 0.0], [1.0 / 3.0; 3]].map(|blend| maximise(&bins, &sample.edge_exposure, mix, blend));
     let awaits_steps =
-        with_steps.likelihood - plain.likelihood > WORTH_LEARNING.0 * events.len() as f64 + WORTH_LEARNING.1;
-    let Fit { levels, gains, blend, likelihood } = if awaits_steps { with_steps } else { plain };
-    // Each number that is fitted here must earn a nat, or the edge fit's own Hawkes process is the safer start.
-    let hawkes = events.iter().map(|event| (totals[1] * event.shares[1] + dot(mix, &event.edges)).ln()).sum::<f64>()
-        - totals[1] * gaps.iter().sum::<f64>()
-        - dot(mix, &edge_exposure);
-    if likelihood - hawkes < (bins.len() + EDGE_RATES) as f64 {
-        return Calibration { shape: TimeShape::default(), gains: *mix, base: uncaused.to_vec(), awaits_steps: false };
+        with_steps.likelihood - plain.likelihood > WORTH_LEARNING.0 * sample.events.len() as f64 + WORTH_LEARNING.1;
+    let Fit { levels, gains, blend, .. } = if awaits_steps { with_steps } else { plain };
+    let is_all_steps = awaits_steps && 10.0 * dot(&gains, &sample.edge_exposure) < sample.events.len() as f64;
+
+    let gain_over_hawkes = |sample: &Sample| {
+        let latent = |event: &Event| {
+            let bin = bins.partition_point(|bin| bin.ticks.end < event.gap).min(bins.len() - 1);
+            levels[bin] * (blend[0] * event.shares[0] + blend[1] * event.shares[1])
+        };
+        let within = |bin: &Bin, gap: f64| gap.clamp(bin.ticks.start, bin.ticks.end) - bin.ticks.start;
+        let integral = |gap| bins.iter().zip(&levels).map(|(bin, level)| level * within(bin, gap)).sum();
+        sample.log_likelihood(&gains, latent, integral)
+            - sample.log_likelihood(mix, |event| totals[1] * event.shares[1], |gap| totals[1] * gap)
+    };
+    // The edge fit's own Hawkes process is the safer start, unless each number fitted here earns a nat and the
+    // validation data agrees.
+    let is_worse = || {
+        gain_over_hawkes(&sample) < (bins.len() + EDGE_RATES) as f64
+            || gain_over_hawkes(&Sample::new(valid, scales, shares_after)) < 0.0
+    };
+    if !awaits_steps && is_worse() {
+        return Calibration {
+            shape: TimeShape::default(),
+            gains: *mix,
+            base: uncaused.to_vec(),
+            awaits_steps,
+            is_all_steps,
+        };
     }
     let knots = bins.iter().zip(levels).map(|(bin, level)| (bin.middle, (level * scales.mean_gap).ln())).collect();
     let base = (0..stats.nodes())
         .map(shares_of)
         .map(|shares| ((1.0 - blend[1]) * shares[0] + blend[1] * shares[1]) / scales.mean_gap);
-    Calibration { shape: TimeShape { knots }, gains, base: base.collect(), awaits_steps }
+    Calibration { shape: TimeShape { knots }, gains, base: base.collect(), awaits_steps, is_all_steps }
 }
 
 struct Fit {
@@ -113,6 +164,7 @@ struct Fit {
     gains: ByRate,
     /// The weights of `Event::shares`.
     blend: [f64; 3],
+    /// Less a constant: at the maximum, the integral of the intensity is the number of events.
     likelihood: f64,
 }
 
@@ -131,8 +183,7 @@ fn maximise(bins: &[Bin], edge_exposure: &ByRate, mix: &ByRate, mut blend: [f64;
                 by_share = from_fn(|part| by_share[part] + parts[part] * inverse);
                 count += latent * inverse;
                 if round == ROUNDS {
-                    // At the maximum, the integral of the intensity is the number of events.
-                    likelihood -= inverse.ln() + 1.0;
+                    likelihood -= inverse.ln();
                 }
             }
             *level = count / bin.exposure;
@@ -146,6 +197,7 @@ fn maximise(bins: &[Bin], edge_exposure: &ByRate, mix: &ByRate, mut blend: [f64;
 
 struct Bin<'a> {
     events: &'a [Event],
+    ticks: Range<f64>,
     /// The ticks that intervals spend in it.
     exposure: f64,
     /// In log1p(tau).
@@ -171,8 +223,9 @@ fn bins<'a>(mut events: &'a [Event], gaps: &[f64]) -> Vec<Bin<'a>> {
             own.iter().map(|event| event.gap.ln_1p()).sum::<f64>() / count as f64
         };
         let earliest = bins.last().map_or(0.0, |before: &Bin| before.middle + BIN_WIDTH / 2.0);
-        bins.push(Bin { events: own, exposure, middle: middle.max(earliest) });
+        bins.push(Bin { events: own, ticks: start..end, exposure, middle: middle.max(earliest) });
         start = end;
     }
+    bins.last_mut().into_iter().for_each(|bin| bin.ticks.end = f64::INFINITY);
     bins
 }

@@ -5,7 +5,7 @@ use super::calibration::{Calibration, calibrate};
 use crate::Result;
 use crate::batch::{Pool, Windowing};
 use crate::data::{Dataset, Nodes, Sparse, Stats};
-use crate::edges::{self, Bounds, FOLDS};
+use crate::edges::{self, Bounds, EdgeFit, Edges, FOLDS, FitOptions};
 use crate::input::Clock;
 use crate::kernels::random::{Key, Purpose};
 use crate::kernels::{EDGE_RATES, Mat};
@@ -75,40 +75,41 @@ impl<'a> Prepared<'a> {
         if kind.has_edges() {
             progress.begin("fitting edges", 2 + FOLDS);
             let (once, scales) = (data.once, &spec.stats.scales);
-            let fit = edges::fit(
-                &train,
-                &spec.stats,
+            let options = FitOptions {
                 once,
-                data.graph.as_ref(),
-                settings.only_graph_edges,
-                settings.edge_shrink,
-                Bounds::DEFAULT,
-            );
+                graph: data.graph.as_ref(),
+                only_graph: settings.only_graph_edges,
+                shrink: settings.edge_shrink,
+                own_delays: kind == Kind::Grpp,
+            };
+            let mut fit = edges::fit(&train, &spec.stats, options, Bounds::DEFAULT);
             progress.advance(1)?;
-            let all = fit.edges(None);
+            let mut all = fit.edges(None);
             if kind == Kind::Grpp {
-                for fold in 0..FOLDS {
-                    edges::attach(&mut train, &fit.edges(Some(fold)), scales, once, |window| window % FOLDS == fold);
-                    progress.advance(1)?;
+                let mut start_from = |fit: &EdgeFit, all: &Edges, step: usize| -> Result<Calibration> {
+                    for fold in 0..FOLDS {
+                        edges::attach(&mut train, &fit.edges(Some(fold)), scales, once, |window| {
+                            window % FOLDS == fold
+                        });
+                        progress.advance(step)?;
+                    }
+                    edges::attach(&mut valid, all, scales, once, |_| true);
+                    Ok(calibrate(&train, &valid, &spec.stats, &counts, &fit.base, &fit.mix))
+                };
+                let mut start = start_from(&fit, &all, 1)?;
+                // The network times single steps better than the edges do, but only if they leave that to it.
+                if start.is_all_steps && fit.own_delays {
+                    fit.drop_delays();
+                    all = fit.edges(None);
+                    start = start_from(&fit, &all, 0)?;
                 }
-                edges::attach(&mut valid, &all, scales, once, |_| true);
-                spec.stats.shape =
-                    calibration.insert(calibrate(&train, &spec.stats, &counts, &fit.base, &fit.mix)).shape.clone();
-            } else {
+                spec.stats.shape = calibration.insert(start).shape.clone();
+            }
+            progress.note(&describe(&fit, all.outgoing.values.len(), data.graph.is_some()));
+            (spec.header.mix, spec.edges) = (fit.mix, Some(all));
+            if kind == Kind::Mhp {
                 spec.fixed = fit.base;
             }
-            let pseudo_count = if data.graph.is_some() {
-                format!(", pseudo-count {} on the graph's", fit.pseudo_count)
-            } else {
-                String::new()
-            };
-            let rank = fit.rank.map_or(String::new(), |rank| format!(", pulled toward a matrix of rank {rank}"));
-            progress.note(&format!(
-                "edge term: {} edges, shrink {}{pseudo_count}{rank}",
-                all.outgoing.values.len(),
-                fit.shrink
-            ));
-            (spec.header.mix, spec.edges) = (fit.mix, Some(all));
         }
         let mut prior = None;
         match kind {
@@ -166,4 +167,14 @@ impl<'a> Prepared<'a> {
 fn centred(row: &[f32]) -> impl Iterator<Item = f32> {
     let mean = row.iter().sum::<f32>() / row.len() as f32;
     row.iter().map(move |value| value - mean)
+}
+
+fn describe(fit: &EdgeFit, edges: usize, has_graph: bool) -> String {
+    let parts = [
+        Some(format!("edge term: {edges} edges, shrink {}", fit.shrink)),
+        has_graph.then(|| format!("pseudo-count {} on the graph's", fit.pseudo_count)),
+        fit.rank.map(|rank| format!("pulled toward a matrix of rank {rank}")),
+        fit.own_delays.then(|| "each with its own delays".to_owned()),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

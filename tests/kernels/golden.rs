@@ -101,13 +101,15 @@ fn the_edge_fit_without_bounds_matches() {
         let fit = edges::fit(
             &Pool::new(&sequences, WINDOWING),
             &spec.stats,
-            spec.header.once,
-            None,
-            false,
-            Some(3.0),
+            edges::FitOptions { once: spec.header.once, shrink: Some(3.0), ..Default::default() },
             Bounds::OFF,
         );
-        assert_close("weights", &dense(&fit.edges(None).outgoing), &numbers(&case["edges"]["weights"]), 1e-4);
+        assert_close(
+            "weights",
+            &dense(&fit.edges(None).outgoing.map(|edge| edge.weight)),
+            &numbers(&case["edges"]["weights"]),
+            1e-4,
+        );
         assert_close("mix", &fit.mix, &numbers(&case["edges"]["mix"]), 1e-4);
     }
 }

@@ -1,15 +1,23 @@
 //! Processes whose truth is known.
 
 use crate::common::*;
+use grpp_gpu::data::Sparse;
 use grpp_gpu::data::synthetic::Hawkes;
 use grpp_gpu::input::Edge;
 use grpp_gpu::kernels::random::Key;
-use grpp_gpu::{Context, InfluenceMethod, Kind, Model, Settings, Sources};
+use grpp_gpu::{Context, InfluenceMethod, Kind, Model, PredictOptions, Settings, Silent, Sources};
 
 fn named_edges(model: &Model) -> Vec<(&str, &str, f64)> {
     let name = |node: u32| model.names()[node as usize].as_str();
     let edges = model.influence(&mut *cpu(), InfluenceMethod::Effect, None).unwrap();
     edges.into_iter().map(|(source, target, weight)| (name(source), name(target), weight)).collect()
+}
+
+/// Of the model's effects, in Frobenius norm.
+fn relative_error(model: &Model, truth: &Sparse) -> f64 {
+    let found = named_edges(model).into_iter().map(|edge| (edge.0.parse().unwrap(), edge.1.parse().unwrap(), -edge.2));
+    let norm = |matrix: &Sparse| matrix.values.iter().map(|value| value * value).sum::<f64>().sqrt();
+    norm(&Sparse::new(truth.rows(), truth.entries().chain(found).collect())) / norm(truth)
 }
 
 #[test]
@@ -47,17 +55,125 @@ fn effects_are_the_true_matrix_in_its_own_units() {
     // The PyTorch reference reaches 0.1, from 60,000 training events.
     for model in [Kind::Mhp, Kind::Grpp] {
         let model = train_on(&mut *cpu(), events.clone(), &small(model, 3)).model;
-        let mut errors: Vec<f64> = (0..100).map(|at| -truth.get(at / 10, at % 10)).collect();
-        for (source, target, weight) in named_edges(&model) {
-            errors[10 * source.parse::<usize>().unwrap() + target.parse::<usize>().unwrap()] += weight;
+        let error = relative_error(&model, &truth);
+        assert!(error < 0.1, "{}: {error}", model.spec.header.kind);
+    }
+}
+
+/// Edge by edge, the error is over 0.3. tick's ADM4 reaches 0.16, from 100,000 events of such a process.
+#[test]
+fn a_graph_of_low_rank_is_found_as_one() {
+    let hawkes = Hawkes::new(100, 1).unwrap();
+    for model in [Kind::Mhp, Kind::Grpp] {
+        let model = train_on(&mut *cpu(), hawkes.events("hawkes", 100_000).unwrap(), &small(model, 1)).model;
+        let error = relative_error(&model, &hawkes.truth());
+        assert!(error < 0.18, "{}: {error}", model.spec.header.kind);
+    }
+}
+
+#[test]
+fn a_rare_strong_edge_outlives_a_graph_of_low_rank() {
+    let mut rows: Vec<Row> = Vec::new();
+    let keep = |sequence, time, node: usize| {
+        rows.push((sequence, time, node.to_string()));
+        Ok(())
+    };
+    Hawkes::new(100, 2).unwrap().simulate(60_000, keep).unwrap();
+    for sequence in 0..60 {
+        let delay = -Key(5).with(sequence).uniform().ln();
+        rows.extend([(sequence, 50.0, "smoke".to_owned()), (sequence, 50.0 + delay, "7".to_owned())]);
+    }
+    let model = train(&rows, &small(Kind::Mhp, 1)).model;
+    let edges = named_edges(&model);
+    let from_smoke: f64 = edges.iter().filter(|edge| edge.0 == "smoke").map(|edge| edge.2).sum();
+    assert!(edges.len() > 5000 && (edges[0].0, edges[0].1) == ("smoke", "7"), "{:?}", &edges[..3]);
+    assert!(edges[0].2 > 0.6 && from_smoke < 1.25 * edges[0].2, "{:?} of {from_smoke}", edges[0]);
+}
+
+/// A source has one target that follows at once, and one that takes a thousand times as long.
+#[test]
+fn edges_have_their_own_delays() {
+    let mut rows: Vec<Row> = Vec::new();
+    for sequence in 0..900 {
+        for at in 0..3 {
+            let (key, start) = (Key(6).with(sequence).with(at), 100.0 * at as f64);
+            let source = key.below(60);
+            rows.push((sequence, start, format!("s{source}")));
+            for (name, mean) in [("fast", 0.1), ("slow", 100.0)] {
+                rows.push((sequence, start - mean * key.with(mean as usize).uniform().ln(), format!("{name}{source}")));
+            }
         }
-        let norm = |values: &[f64]| values.iter().map(|value| value * value).sum::<f64>().sqrt();
-        assert!(
-            norm(&errors) / norm(&truth.values) < 0.1,
-            "{}: {}",
-            model.spec.header.kind,
-            norm(&errors) / norm(&truth.values)
-        );
+    }
+    let (folder, run) = (tempfile::tempdir().unwrap(), train(&rows, &small(Kind::Grpp, 1)));
+    run.save(folder.path(), false).unwrap();
+    let model = Model::open(folder.path()).unwrap();
+    assert!(model == run.model);
+    for (now, expected) in [("0", "fast3"), ("5", "slow3")] {
+        let options = PredictOptions { now: Some(now.into()), ..Default::default() };
+        let check = |_, _, prediction: &grpp_gpu::Prediction| {
+            let (best, second) = (prediction.nodes[0], prediction.nodes[1]);
+            assert!(model.names()[best.0 as usize] == expected && best.1 > 4.0 * second.1, "{now}: {prediction:?}");
+            Ok(())
+        };
+        model.predict(&mut *cpu(), &events(&table(&[(0, 0.0, "s3".into())])), &options, &Silent, check).unwrap();
+    }
+}
+
+/// Bursts of unrelated nodes would make any dense matrix score well.
+#[test]
+fn a_sparse_graph_stays_sparse_among_bursts() {
+    let mut rows: Vec<Row> = Vec::new();
+    for sequence in 0..1500 {
+        let (key, mut time) = (Key(4).with(sequence), 0.0);
+        for at in 0..4 {
+            let node = key.with(at).below(200);
+            time += (3.0 * key.with(at).normal()).exp();
+            rows.push((sequence, time, node.to_string()));
+            if key.with(at).with(2).uniform() < 0.5 {
+                rows.push((sequence, time + (3.0 * key.with(at).with(3).normal()).exp(), (node ^ 1).to_string()));
+            }
+        }
+    }
+    let model = train(&rows, &small(Kind::Mhp, 1)).model;
+    let edges = named_edges(&model);
+    let is_true = |edge: &&(&str, &str, f64)| edge.0.parse::<u32>().unwrap() ^ 1 == edge.1.parse::<u32>().unwrap();
+    assert!(edges.len() < 10_000 && edges[..200].iter().filter(is_true).count() > 160, "{}", edges.len());
+}
+
+#[test]
+fn a_few_events_of_a_hawkes_process_do_not_overfit_the_network() {
+    for seed in 0..4 {
+        let hawkes = Hawkes::new(10, seed).unwrap();
+        let (few, many) = (hawkes.events("few", 400).unwrap(), hawkes.events("many", 10_000).unwrap());
+        let [mhp, grpp] = [Kind::Mhp, Kind::Grpp].map(|model| {
+            let run = train_on(&mut *cpu(), few.clone(), &Settings { model, ..Settings::default() });
+            run.model.score(&mut *cpu(), &many, &Default::default(), Context::QUIET).unwrap().log_likelihood
+        });
+        assert!(grpp > mhp - 0.03, "seed {seed}: {grpp} against {mhp}");
+    }
+}
+
+/// Two nodes race: one at a steady rate, and one only just after an event. No single exponent fits both.
+#[test]
+fn each_node_of_rmtpp_has_its_own_exponent() {
+    let (mut rows, mut time): (Vec<Row>, _) = (Vec::new(), 0.0);
+    for at in 0..12_000 {
+        let [steady, early] = [0, 1].map(|node| -Key(node).with(at).uniform().ln());
+        let early = if early < 2.0 { -(1.0 - early / 2.0).ln() / 4.0 } else { f64::INFINITY };
+        time += steady.min(early);
+        rows.push((at / 30, time, if early < steady { "early" } else { "steady" }.to_owned()));
+    }
+    let log_likelihood = |pair: &[Row]| {
+        let (gap, left) = (pair[1].1 - pair[0].1, (-4.0 * (pair[1].1 - pair[0].1)).exp());
+        f64::from(pair[1].2 == "early") * (8.0 * left).ln() - gap - 2.0 * (1.0 - left)
+    };
+    let test = &rows[9000..];
+    let best = test.windows(2).filter(|pair| pair[0].0 == pair[1].0).map(log_likelihood).sum::<f64>() / 2900.0;
+    for model in [Kind::Rmtpp, Kind::Gbtpp] {
+        let fitted = train(&rows[..9000], &Settings { lr: Some(0.01), ..small(model, 20) }).model;
+        let found = fitted.score(&mut *cpu(), &events(&table(test)), &Default::default(), Context::QUIET).unwrap();
+        assert_near(found.log_likelihood, best, 0.02);
+        assert!(found.accuracy_given_time > found.accuracy + 0.03, "{model}: {found:?}");
     }
 }
 
@@ -66,7 +182,7 @@ fn a_rare_alarm_in_a_busy_log_is_the_strongest_edge() {
     let (mut rows, mut time): (Vec<Row>, _) = (Vec::new(), 0.0);
     for at in 0..100_000 {
         time -= Key(1).with(at).uniform().ln() / 2.0;
-        rows.push((0, time, format!("noise{}", Key(2).with(at).below(20))));
+        rows.push((0, time, format!("noise{}", Key(2).with(at).below(50))));
     }
     for alarm in 0..(time / 600.0) as usize {
         let start = 600.0 * alarm as f64 + 100.0;

@@ -1,0 +1,125 @@
+//! Each edge's own delays: some act in seconds and others in days, where the fit has one kernel for all.
+//!
+//! An edge gets a factor for each band of decay rates: the share of its events that fell to that band, over the share
+//! that the common kernel expects there.
+
+use super::problem::{FITS, FULL, Lanes, Problem, leaving_out};
+use super::survey::Survey;
+use super::{BANDS, ByRate, EVIDENCE, FOLDS, dot_by_band};
+use rayon::prelude::*;
+use std::array::from_fn;
+
+const ROUNDS: usize = 3;
+/// The common kernel counts as one of these many events on each edge.
+const PRIOR_EVENTS: [f32; 3] = [1.0, 4.0, 16.0];
+/// Added to each band's share in that prior, so that one event cannot blow up a band that the kernel hardly uses.
+const LEAST_SHARE: f32 = 0.02;
+/// Edges weaker than this in every fit have died out.
+const LEAST_WEIGHT: f32 = 1e-9;
+
+/// One edge's factors.
+pub type Factors = [Lanes; BANDS];
+
+pub struct Delays {
+    /// The kernel at each lag.
+    density: Vec<[f32; BANDS]>,
+    /// For each source.
+    exposure: Vec<[[f32; FOLDS]; BANDS]>,
+    prior_events: f32,
+}
+
+impl Delays {
+    /// `None` unless held-out folds show that edges differ. `sample` has each problem before and after its fit.
+    pub fn choose(survey: &Survey, mix: &ByRate, sample: &[(&Problem, Problem)]) -> Option<Self> {
+        let rates = survey.stats.scales.edge_rates();
+        let weighted: ByRate = from_fn(|rate| mix[rate] * rates[rate]);
+        let density = |decays| dot_by_band(decays, &weighted).map(|density| density.max(1e-24) as f32);
+        let exposure = |folds: &[[f32; _]; FOLDS]| {
+            let by_fold = folds.map(|fold| dot_by_band(&fold.map(f64::from), mix));
+            from_fn(|band| by_fold.map(|bands| bands[band] as f32))
+        };
+        let mut delays = Self {
+            density: survey.lags.decays.iter().map(density).collect(),
+            exposure: survey.exposure.par_iter().map(exposure).collect(),
+            prior_events: 0.0,
+        };
+        let gains = PRIOR_EVENTS.map(|prior_events| {
+            delays.prior_events = prior_events;
+            let gains = sample.par_iter().map(|(whole, fitted)| delays.held_out_gain(whole, fitted));
+            (gains.collect::<Vec<f64>>().iter().sum::<f64>(), prior_events)
+        });
+
+        let (gain, prior_events) = gains.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
+        (gain > EVIDENCE).then_some(Self { prior_events, ..delays })
+    }
+
+    /// For each of `fitted.sources`. `whole` is the same problem before the fit, which still has its lags.
+    pub fn factors(&self, whole: &Problem, fitted: &Problem) -> Vec<Factors> {
+        let alive: Vec<bool> =
+            fitted.weights.iter().map(|weights| weights[..FITS].iter().any(|&weight| weight > LEAST_WEIGHT)).collect();
+        let (mut factors, mut parts) = (vec![[[1.0; 8]; BANDS]; alive.len()], Vec::new());
+        for _ in 0..ROUNDS {
+            let mut counts = vec![[[0.0f32; 8]; BANDS]; alive.len()];
+            for (fold, causes) in whole.causes() {
+                parts.clear();
+                parts.extend(
+                    causes
+                        .filter(|cause| alive[cause.0])
+                        .map(|(edge, lag)| (edge, self.parts(&fitted.weights[edge], &factors[edge], lag))),
+                );
+                let intensity = parts.iter().flat_map(|part| part.1).fold(fitted.base, add);
+                let inverse: Lanes = from_fn(|lane| f32::from(lane != fold) / intensity[lane]);
+                for (edge, parts) in &parts {
+                    let counts = &mut counts[*edge];
+                    *counts = from_fn(|band| from_fn(|lane| counts[band][lane] + parts[band][lane] * inverse[lane]));
+                }
+            }
+            for edge in (0..alive.len()).filter(|&edge| alive[edge]) {
+                let exposure = self.exposure[fitted.sources[edge] as usize].map(leaving_out);
+                let [count, whole] = [counts[edge], exposure].map(|bands| bands.into_iter().fold([1e-20; 8], add));
+                factors[edge] = from_fn(|band| {
+                    from_fn(|lane| {
+                        let share = exposure[band][lane] / whole[lane];
+                        let prior = self.prior_events * (share + LEAST_SHARE);
+                        (counts[edge][band][lane] + prior) / (count[lane] * share + prior)
+                    })
+                });
+            }
+        }
+        factors
+    }
+
+    /// What one earlier event adds to the intensity in each band.
+    #[inline(always)]
+    fn parts(&self, weights: &Lanes, factors: &Factors, lag: usize) -> [Lanes; BANDS] {
+        from_fn(|band| from_fn(|lane| weights[lane] * factors[band][lane] * self.density[lag][band]))
+    }
+
+    /// What the factors add to `Problem::held_out_likelihood`.
+    fn held_out_gain(&self, whole: &Problem, fitted: &Problem) -> f64 {
+        let factors = self.factors(whole, fitted);
+        let events = whole.causes().map(|(fold, causes)| {
+            let (mut with, mut without) = (fitted.base[fold], fitted.base[fold]);
+            for (edge, lag) in causes {
+                for (factors, density) in factors[edge].iter().zip(self.density[lag]) {
+                    without += fitted.weights[edge][fold] * density;
+                    with += fitted.weights[edge][fold] * density * factors[fold];
+                }
+            }
+            f64::from(with / without).ln()
+        });
+        let integrals =
+            (0..factors.len()).flat_map(|edge| (0..FOLDS).map(move |fold| (edge, fold))).map(|(edge, fold)| {
+                let (bands, exposure) =
+                    (self.exposure[whole.sources[edge] as usize].map(|folds| folds[fold]), whole.exposure[edge]);
+                let added = (0..BANDS).map(|band| bands[band] * (factors[edge][band][fold] - 1.0)).sum::<f32>();
+                let share = (exposure[FULL] - exposure[fold]) / (bands.iter().sum::<f32>() + 1e-20);
+                f64::from(fitted.weights[edge][fold] * share * added)
+            });
+        events.sum::<f64>() - integrals.sum::<f64>()
+    }
+}
+
+fn add(a: Lanes, b: Lanes) -> Lanes {
+    from_fn(|lane| a[lane] + b[lane])
+}
