@@ -23,7 +23,7 @@ const EVIDENCE: f64 = 10.0;
 pub type ByRate = [f64; EDGE_RATES];
 
 /// The decay rates fall into this many runs, from slow to fast, and an edge has a factor for each.
-pub const BANDS: usize = 4;
+pub const BANDS: usize = 8;
 pub type ByBand = [f64; BANDS];
 
 const fn band_of(rate: usize) -> usize {
