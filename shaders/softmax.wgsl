@@ -51,7 +51,6 @@ fn closeness(row: u32, column: u32) -> f32 {
     return sigmoid(vec4f(affinity[at(args.affinity, row) + column])).x;
 }
 
-
 fn chance(row: u32, column: u32, log_sum: f32) -> f32 {
     return column_weight(row, column) * exp(clamp(logits[at(args.logits, row) + column] - log_sum, -60.0, 0.0));
 }

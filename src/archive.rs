@@ -22,7 +22,7 @@ pub trait Element: Pod {
 macro_rules! elements {
     ($($element:ty = $dtype:ident)*) => {$(impl Element for $element { const DTYPE: Dtype = Dtype::$dtype; })*};
 }
-elements!(u8 = U8 u16 = U16 u32 = U32 f32 = F32 f64 = F64);
+elements!(u8 = U8 u32 = U32 f32 = F32 f64 = F64);
 
 /// Writes a new file beside `path`, which then takes its place. A failure or a crash leaves the old file whole.
 pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {

@@ -3,7 +3,7 @@
 //! An edge gets a factor for each band of decay rates: the share of its events that fell to that band, over the share
 //! that the common kernel expects there.
 
-use super::problem::{FITS, FULL, Lanes, Problem, leaving_out};
+use super::problem::{FITS, Lanes, Problem, leaving_out};
 use super::survey::Survey;
 use super::{BANDS, ByRate, EVIDENCE, FOLDS, dot_by_band};
 use rayon::prelude::*;
@@ -23,6 +23,8 @@ pub type Factors = [Lanes; BANDS];
 pub struct Delays {
     /// The kernel at each lag.
     density: Vec<[f32; BANDS]>,
+    /// Its share beyond each lag.
+    tail: Vec<[f32; BANDS]>,
     /// For each source.
     exposure: Vec<[[f32; FOLDS]; BANDS]>,
     prior_events: f32,
@@ -33,13 +35,17 @@ impl Delays {
     pub fn choose(survey: &Survey, mix: &ByRate, sample: &[(&Problem, Problem)]) -> Option<Self> {
         let rates = survey.stats.scales.edge_rates();
         let weighted: ByRate = from_fn(|rate| mix[rate] * rates[rate]);
-        let density = |decays| dot_by_band(decays, &weighted).map(|density| density.max(1e-24) as f32);
+        let table = |weights| {
+            let at_lag = |decays| dot_by_band(decays, weights).map(|value| value.max(1e-24) as f32);
+            survey.lags.decays.iter().map(at_lag).collect()
+        };
         let exposure = |folds: &[[f32; _]; FOLDS]| {
             let by_fold = folds.map(|fold| dot_by_band(&fold.map(f64::from), mix));
             from_fn(|band| by_fold.map(|bands| bands[band] as f32))
         };
         let mut delays = Self {
-            density: survey.lags.decays.iter().map(density).collect(),
+            density: table(&weighted),
+            tail: table(mix),
             exposure: survey.exposure.par_iter().map(exposure).collect(),
             prior_events: 0.0,
         };
@@ -58,6 +64,7 @@ impl Delays {
         let alive: Vec<bool> =
             fitted.weights.iter().map(|weights| weights[..FITS].iter().any(|&weight| weight > LEAST_WEIGHT)).collect();
         let (mut factors, mut parts) = (vec![[[1.0; 8]; BANDS]; alive.len()], Vec::new());
+        let exposure = self.exposure_of(whole);
         for _ in 0..ROUNDS {
             let mut counts = vec![[[0.0f32; 8]; BANDS]; alive.len()];
             for (fold, causes) in whole.causes() {
@@ -75,11 +82,11 @@ impl Delays {
                 }
             }
             for edge in (0..alive.len()).filter(|&edge| alive[edge]) {
-                let exposure = self.exposure[fitted.sources[edge] as usize].map(leaving_out);
-                let [count, whole] = [counts[edge], exposure].map(|bands| bands.into_iter().fold([1e-20; 8], add));
+                let exposure: Factors = from_fn(|band| leaving_out(exposure[band][edge]));
+                let [count, all] = [counts[edge], exposure].map(|bands| bands.into_iter().fold([1e-20; 8], add));
                 factors[edge] = from_fn(|band| {
                     from_fn(|lane| {
-                        let share = exposure[band][lane] / whole[lane];
+                        let share = exposure[band][lane] / all[lane];
                         let prior = self.prior_events * (share + LEAST_SHARE);
                         (counts[edge][band][lane] + prior) / (count[lane] * share + prior)
                     })
@@ -87,6 +94,11 @@ impl Delays {
             }
         }
         factors
+    }
+
+    /// By band, edge and fold. The once mask cuts short the slow bands most.
+    fn exposure_of(&self, whole: &Problem) -> [Vec<[f32; FOLDS]>; BANDS] {
+        from_fn(|band| whole.exposure_by_fold(|source| self.exposure[source][band], |lag| self.tail[lag][band]))
     }
 
     /// What one earlier event adds to the intensity in each band.
@@ -108,15 +120,14 @@ impl Delays {
             }
             f64::from(with / without).ln()
         });
-        let integrals =
-            (0..factors.len()).flat_map(|edge| (0..FOLDS).map(move |fold| (edge, fold))).map(|(edge, fold)| {
-                let (bands, exposure) =
-                    (self.exposure[whole.sources[edge] as usize].map(|folds| folds[fold]), whole.exposure[edge]);
-                let added = (0..BANDS).map(|band| bands[band] * (factors[edge][band][fold] - 1.0)).sum::<f32>();
-                let share = (exposure[FULL] - exposure[fold]) / (bands.iter().sum::<f32>() + 1e-20);
-                f64::from(fitted.weights[edge][fold] * share * added)
-            });
-        events.sum::<f64>() - integrals.sum::<f64>()
+        let mut integral = 0.0;
+        for (band, exposure) in self.exposure_of(whole).iter().enumerate() {
+            for ((exposure, weights), factors) in exposure.iter().zip(&fitted.weights).zip(&factors) {
+                let added = (0..FOLDS).map(|fold| weights[fold] * (factors[band][fold] - 1.0) * exposure[fold]);
+                integral += f64::from(added.sum::<f32>());
+            }
+        }
+        events.sum::<f64>() - integral
     }
 }
 

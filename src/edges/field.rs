@@ -1,29 +1,30 @@
-//! `field[r, k] = sum over the window's events j so far of a_r[v_j, k] exp(-rate_r (t - t_j))`, one event at a time.
+//! `field[r, k] = sum over the window's events j so far of a[v_j, k] exp(-rate_r (t - t_j))`, one event at a time.
+//! An edge's `a` is its weight times its factor for the band of rate r.
 
 use super::{BANDS, ByBand, ByRate, band_of, decays, dot_by_band};
 use crate::batch::{Place, Pool, Window};
 use crate::data::{Scales, Sequence, Sparse};
 use crate::kernels::EDGE_RATES;
+use half::bf16;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Edge {
     pub weight: f64,
-    /// What the weight is multiplied by in each band, in units of 1 / `Edge::ONE`.
-    pub factors: [u16; BANDS],
+    /// What the weight is multiplied by in each band.
+    pub factors: [bf16; BANDS],
 }
 
 impl Edge {
-    pub const ONE: u16 = 1024;
-    pub const SAME_IN_EVERY_BAND: [u16; BANDS] = [Self::ONE; BANDS];
+    pub const SAME_IN_EVERY_BAND: [bf16; BANDS] = [bf16::ONE; BANDS];
 
     pub fn plain(weight: f64) -> Self {
         Self { weight, factors: Self::SAME_IN_EVERY_BAND }
     }
 
     fn weights(self) -> ByBand {
-        self.factors.map(|factor| self.weight * (f64::from(factor) / f64::from(Self::ONE)))
+        self.factors.map(|factor| self.weight * f64::from(factor.to_f32()))
     }
 
     /// The sum over the bands of its weight times `coefficients`.

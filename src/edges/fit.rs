@@ -9,6 +9,7 @@ use crate::batch::Pool;
 use crate::data::{Sparse, Stats};
 use crate::kernels::EDGE_RATES;
 use crate::kernels::random::{Key, Purpose};
+use half::bf16;
 use rayon::prelude::*;
 use std::array::from_fn;
 
@@ -163,8 +164,9 @@ pub fn fit(pool: &Pool, stats: &Stats, options: FitOptions, bounds: Bounds) -> E
         let kept = strongest_edges(problem.edges(&prior), bounds.in_degree);
         let factors = whole.map_or(Vec::new(), |(delays, whole)| {
             let all = delays.factors(&whole, &problem);
-            let rounded = |factor: f32| (factor * f32::from(Edge::ONE)).round() as u16;
-            kept.iter().map(|&(edge, _)| from_fn(|lane| all[edge as usize].map(|lanes| rounded(lanes[lane])))).collect()
+            kept.iter()
+                .map(|&(edge, _)| from_fn(|lane| all[edge as usize].map(|lanes| bf16::from_f32(lanes[lane]))))
+                .collect()
         });
         let edges = kept.into_iter().map(|(edge, weights)| (problem.sources[edge as usize], weights)).collect();
         Column { edges, factors, base: problem.base }
@@ -173,11 +175,11 @@ pub fn fit(pool: &Pool, stats: &Stats, options: FitOptions, bounds: Bounds) -> E
         (0..stats.nodes() as u32).into_par_iter().with_max_len(16).map(solve_target).collect();
 
     let may_smooth = !only_graph && stats.nodes() <= bounds.smoothed_nodes;
-    let smoothing = may_smooth.then(|| Smoothing::choose(&columns, &sample, kernel, prior.shrink)).flatten();
+    let smoothing = may_smooth.then(|| Smoothing::choose(&columns, &sample, kernel, prior.shrink, once)).flatten();
     if let Some(smoothing) = &smoothing {
         columns.par_iter_mut().enumerate().for_each(|(target, column)| {
             let edges = strongest_edges(smoothing.edges(target as u32, column).iter().copied(), bounds.in_degree);
-            *column = Column { edges, factors: Vec::new(), base: column.base };
+            column.replace_edges(edges);
         });
     }
     let base = columns.iter().map(|column| f64::from(column.base[FULL])).collect();
@@ -189,7 +191,7 @@ pub fn fit(pool: &Pool, stats: &Stats, options: FitOptions, bounds: Bounds) -> E
         shrink: prior.shrink,
         pseudo_count: prior.pseudo_count,
         rank,
-        own_delays: delays.is_some() && rank.is_none(),
+        own_delays: delays.is_some(),
     }
 }
 

@@ -2,9 +2,10 @@
 //! each is fitted alone, in cache, and its pairs are then forgotten.
 
 use super::survey::{Kernel, Survey};
-use super::{BANDS, ByRate, FOLDS, Prior};
+use super::{BANDS, ByRate, Edge, FOLDS, Prior};
 use crate::kernels::EDGE_RATES;
 use crate::kernels::random::Key;
+use half::bf16;
 use rustc_hash::FxHashMap;
 use std::array::from_fn;
 
@@ -26,8 +27,20 @@ pub struct Column {
     /// Sources, and their weights in each fit.
     pub edges: Vec<(u32, [f32; FITS])>,
     /// For each of those and each fit, `Edge::factors`. Empty if all edges share the kernel.
-    pub factors: Vec<[[u16; BANDS]; FITS]>,
+    pub factors: Vec<[[bf16; BANDS]; FITS]>,
     pub base: Lanes,
+}
+
+impl Column {
+    /// Edges that were there before keep their factors.
+    pub fn replace_edges(&mut self, edges: Vec<(u32, [f32; FITS])>) {
+        if !self.factors.is_empty() {
+            let before: FxHashMap<u32, _> = self.edges.iter().map(|edge| edge.0).zip(&self.factors).collect();
+            let plain = [Edge::SAME_IN_EVERY_BAND; FITS];
+            self.factors = edges.iter().map(|edge| **before.get(&edge.0).unwrap_or(&&plain)).collect();
+        }
+        self.edges = edges;
+    }
 }
 
 /// An earlier event that may have caused one at the target.
@@ -59,7 +72,7 @@ pub struct Problem {
     kept: f32,
     /// Each edge's weight in the user's graph.
     given: Vec<f32>,
-    pub exposure: Vec<Lanes>,
+    exposure: Vec<Lanes>,
     live_time: Lanes,
     /// The edges that still have pairs.
     active: Vec<u32>,
@@ -173,13 +186,23 @@ impl Problem {
 
     pub fn set_kernel(&mut self, kernel: &Kernel) {
         self.pairs.iter_mut().zip(&self.lags).for_each(|(pair, &lag)| pair.density = kernel.density[lag as usize]);
-        let mut by_fold: Vec<_> = self.sources.iter().map(|&source| kernel.exposure[source as usize]).collect();
-        for Lost { edge, fold, lags: (from, to) } in &self.lost {
-            by_fold[*edge as usize][usize::from(*fold)] -= kernel.tail[*from as usize] - kernel.tail[*to as usize];
-        }
+        let by_fold = self.exposure_by_fold(|source| kernel.exposure[source], |lag| kernel.tail[lag]);
         self.exposure.clear();
-        self.exposure
-            .extend(by_fold.into_iter().map(|folds| leaving_out(folds.map(|exposure| self.kept * exposure.max(0.0)))));
+        self.exposure.extend(by_fold.into_iter().map(leaving_out));
+    }
+
+    /// Each edge's exposure, given a kernel's for each source and its share beyond each lag. Only until `freeze`.
+    pub fn exposure_by_fold(
+        &self,
+        of_source: impl Fn(usize) -> [f32; FOLDS],
+        tail: impl Fn(usize) -> f32,
+    ) -> Vec<[f32; FOLDS]> {
+        let mut by_fold: Vec<_> = self.sources.iter().map(|&source| of_source(source as usize)).collect();
+        for Lost { edge, fold, lags: (from, to) } in &self.lost {
+            by_fold[*edge as usize][usize::from(*fold)] -= tail(*from as usize) - tail(*to as usize);
+        }
+        by_fold.as_flattened_mut().iter_mut().for_each(|exposure| *exposure = self.kept * exposure.max(0.0));
+        by_fold
     }
 
     /// Keeps what `keep` returns of each event's pairs.

@@ -30,17 +30,18 @@ pub struct Smoothing {
     strength: f32,
     /// Each source's, with the shrink.
     exposure: Vec<Lanes>,
+    once: bool,
 }
 
 impl Smoothing {
-    pub fn choose(columns: &[Column], sample: &[Problem], kernel: &Kernel, shrink: f32) -> Option<Self> {
+    pub fn choose(columns: &[Column], sample: &[Problem], kernel: &Kernel, shrink: f32, once: bool) -> Option<Self> {
         let with_shrink = |lanes: Lanes| from_fn(|lane| lanes[lane] + SEEN[lane] * shrink);
         let exposure: Vec<Lanes> = kernel.exposure.iter().map(|&folds| with_shrink(leaving_out(folds))).collect();
         let counts: Vec<Sparse> = (0..FITS).into_par_iter().map(|lane| counts(columns, &exposure, lane)).collect();
         let sample = &sample[..sample.len().min(TARGETS)];
         let try_rank = |rank: usize| {
             let matrices = counts.par_iter().map(|counts| LowRank::fit(counts, rank)).collect();
-            let smoothing = Self { matrices, outliers: Vec::new(), strength: 0.0, exposure: exposure.clone() };
+            let smoothing = Self { matrices, outliers: Vec::new(), strength: 0.0, exposure: exposure.clone(), once };
             (smoothing.scores(columns, sample, kernel), smoothing)
         };
         let tried: Vec<_> = RANKS.into_iter().filter(|rank| 4 * rank <= columns.len()).map(try_rank).collect();
@@ -91,6 +92,10 @@ impl Smoothing {
             for ((source, weights), exposure) in (0..).zip(&mut weights).zip(&self.exposure) {
                 weights[lane] = matrix.at(source, target) / exposure[lane];
             }
+        }
+        // A node that fires only once cannot cause itself.
+        if self.once {
+            weights[target as usize] = [0.0; 8];
         }
         weights
     }

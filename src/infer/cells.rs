@@ -16,7 +16,7 @@ pub fn bounds(reach: f64, count: usize) -> Vec<f64> {
 
 #[derive(Clone)]
 pub struct Survival {
-    /// The last is infinite, unless observation ends.
+    /// The last is infinite, unless observation ends or the intensity may die out.
     bounds: [f64; CELLS + 1],
     rates: [f64; CELLS],
     /// The integral of the rate up to each bound.
@@ -37,7 +37,12 @@ impl Survival {
         (Self::new(self.bounds.map(|bound| bound.max(elapsed)), self.rates), (-quiet.sum::<f64>()).exp())
     }
 
-    /// The chance that anything happens before observation ends.
+    /// The same, with its last cell `ticks` longer.
+    pub fn extended(&self, ticks: f64) -> Self {
+        Self::new(std::array::from_fn(|at| self.bounds[at] + if at == CELLS { ticks } else { 0.0 }), self.rates)
+    }
+
+    /// The chance that anything happens before the last bound.
     pub fn chance(&self) -> f64 {
         -(-self.hazard[CELLS]).exp_m1()
     }

@@ -8,15 +8,18 @@ use crate::data::Sequence;
 use crate::kernels::Device;
 use crate::progress::Progress;
 
+/// Below this, the floor under the rates would show in the nodes' chances.
+const LEAST_CHANCE: f64 = 1e-15;
+
 /// Times are in the file's unit, from the same origin as the sequence's.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Prediction {
-    /// Most likely first. Empty if no node can still fire, or observation is over.
+    /// Most likely first. Empty if no node can still fire, observation is over, or the intensity has died out.
     pub nodes: Vec<(u32, f64)>,
     pub expected_time: f64,
     pub time_quantiles: [f64; 3],
-    /// That anything happens before observation ends. All else is conditional on that. NaN if the model knows
-    /// none of the sequence's nodes.
+    /// That anything happens before observation ends or the intensity dies out. All else is conditional on that.
+    /// NaN if the model knows none of the sequence's nodes.
     pub chance_of_event: f64,
 }
 
@@ -61,11 +64,13 @@ pub fn predict(
             windows.iter().flat_map(|window: &Window| std::iter::repeat_n(window.sequence, window.scored())).collect();
         let outlook = Outlook::new(device, spec, encoded, &batch.places, Fields::FromHistory)?;
         let left = batch.places.iter().zip(&owners).map(|(place, &owner)| model.time_left(place, clocks[owner].1));
-        let mut timing = outlook.timing(device, left.collect())?;
+        let left: Option<Vec<f64>> = left.collect();
+        let (has_end, mut timing) = (left.is_some(), outlook.timing(device, left)?);
         for ((survival, place), &owner) in timing.survivals.iter_mut().zip(&batch.places).zip(&owners) {
             let elapsed = scales.ticks(clocks[owner].0 - place.sequence.times[place.position]);
             if place.target().is_none() && elapsed > 0.0 {
-                *survival = survival.after(elapsed).0;
+                // Without an end of observation, the horizon counts from now.
+                *survival = survival.extended(if has_end { 0.0 } else { elapsed }).after(elapsed).0;
             }
         }
         let mut tops = vec![Top::new(top); owners.len()];
@@ -73,7 +78,7 @@ pub fn predict(
         for (interval, top) in tops.into_iter().enumerate() {
             let (place, survival) = (&batch.places[interval], &timing.survivals[interval]);
             let time = |ticks: f64| place.sequence.times[place.position] + ticks * scales.tick;
-            if !top.best.is_empty() && survival.chance() > 0.0 {
+            if !top.best.is_empty() && survival.chance() > LEAST_CHANCE {
                 all[owners[interval]][place.position - place.sequence.first] = Prediction {
                     nodes: top.best,
                     expected_time: time(means[interval]),

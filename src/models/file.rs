@@ -7,6 +7,7 @@ use crate::archive::{Reader, Writer};
 use crate::data::{Nodes, Scales, Sparse, Stats};
 use crate::edges::{BANDS, Edge, Edges};
 use crate::kernels::{MAX_WIDTH, NEIGHBOURS, NONE, QUAD};
+use half::bf16;
 use std::path::Path;
 
 const KIND: &str = "model";
@@ -17,8 +18,12 @@ impl Model {
         let parameters: Vec<_> =
             network.table().parameters.iter().map(|parameter| (parameter, self.values.get(parameter))).collect();
         let edges = spec.edges.as_ref().map(|edges| edges.outgoing.map(|edge| edge.weight));
-        let factors: Vec<_> =
-            spec.edges.iter().flat_map(|edges| &edges.outgoing.values).map(|edge| edge.factors).collect();
+        let factors: Vec<_> = spec
+            .edges
+            .iter()
+            .flat_map(|edges| &edges.outgoing.values)
+            .map(|edge| edge.factors.map(bf16::to_f32))
+            .collect();
         let mut file = Writer::new(KIND, &(&spec.header, &spec.stats.scales));
         parameters.iter().for_each(|(parameter, values)| file.tensor(parameter.name, parameter.shape(), values));
         file.json("node_names", &spec.nodes.names);
@@ -27,7 +32,7 @@ impl Model {
         file.list("frequency", &spec.stats.frequency);
         file.list("fixed", &spec.fixed);
         file.list("starts", &self.starts);
-        if factors.iter().any(|&factors| factors != Edge::SAME_IN_EVERY_BAND) {
+        if factors.iter().any(|&factors| factors != [1.0; BANDS]) {
             file.tensor("edges.factors", vec![factors.len(), BANDS], factors.as_flattened());
         }
         for (name, matrix) in
@@ -91,11 +96,15 @@ impl Model {
 fn with_factors(file: &Reader, weights: &Sparse) -> Result<Edges> {
     let mut edges = weights.map(Edge::plain);
     if file.has("edges.factors") {
-        let factors: Vec<u16> = file.list("edges.factors")?;
+        let factors: Vec<f32> = file.list("edges.factors")?;
         if factors.len() != BANDS * edges.values.len() {
             return Err(file.damaged("its edges.factors do not fit its edges"));
         }
-        edges.values.iter_mut().zip(factors.as_chunks().0).for_each(|(edge, &factors)| edge.factors = factors);
+        edges
+            .values
+            .iter_mut()
+            .zip(factors.as_chunks().0)
+            .for_each(|(edge, factors)| edge.factors = factors.map(bf16::from_f32));
     }
     Ok(edges.into())
 }

@@ -58,6 +58,24 @@ fn a_memoryless_gap_starts_again_from_now() {
     model.predict(&mut *cpu(), &events(&table(&rows[..1])), &options, &Silent, check).unwrap();
 }
 
+#[test]
+fn long_after_the_last_event_the_chances_still_sum_to_one() {
+    let rows = ring(200, 30, 4);
+    for &kind in Kind::value_variants() {
+        let model = train(&rows, &small(kind, 2)).model;
+        for now in ["100", "1000", "10000", "1e6"] {
+            let check = |_, _, prediction: &grpp_gpu::Prediction| {
+                let sum: f64 = prediction.nodes.iter().map(|node| node.1).sum();
+                let has_died_out = matches!(kind, Kind::Rmtpp | Kind::Gbtpp) && prediction.chance_of_event == 0.0;
+                assert!((sum - 1.0).abs() < 1e-4 || has_died_out && now == "1e6", "{kind} at {now}: {prediction:?}");
+                Ok(())
+            };
+            let options = PredictOptions { now: Some(now.into()), ..Default::default() };
+            model.predict(&mut *cpu(), &events(&table(&rows[..1])), &options, &Silent, check).unwrap();
+        }
+    }
+}
+
 /// The incremental sampler and the batch scorer must be the same model, across windows too.
 #[test]
 fn sampled_sequences_pass_the_models_own_test_of_fit() {

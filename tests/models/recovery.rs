@@ -5,7 +5,9 @@ use grpp_gpu::data::Sparse;
 use grpp_gpu::data::synthetic::Hawkes;
 use grpp_gpu::input::Edge;
 use grpp_gpu::kernels::random::Key;
-use grpp_gpu::{Context, InfluenceMethod, Kind, Model, PredictOptions, Settings, Silent, Sources};
+use grpp_gpu::{
+    Context, DataOptions, InfluenceMethod, Kind, Model, Observation, PredictOptions, Settings, Silent, Sources,
+};
 
 fn named_edges(model: &Model) -> Vec<(&str, &str, f64)> {
     let name = |node: u32| model.names()[node as usize].as_str();
@@ -117,6 +119,60 @@ fn edges_have_their_own_delays() {
         };
         model.predict(&mut *cpu(), &events(&table(&[(0, 0.0, "s3".into())])), &options, &Silent, check).unwrap();
     }
+}
+
+/// Cascades from one node each. `children` gives the delays and targets of what a node sets off.
+fn cascades(count: usize, nodes: usize, children: impl Fn(usize, Key) -> Vec<(f64, usize)>) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for sequence in 0..count {
+        let (key, mut fired) = (Key(8).with(sequence), vec![false; nodes]);
+        let mut waiting = vec![(0.0, key.below(nodes))];
+        while let Some((time, node)) = waiting.pop() {
+            if !std::mem::replace(&mut fired[node], true) {
+                rows.push((sequence, time, node.to_string()));
+                waiting.extend(children(node, key.with(node)).into_iter().map(|(delay, child)| (time + delay, child)));
+                waiting.sort_by(|a, b| b.0.total_cmp(&a.0));
+            }
+        }
+    }
+    rows
+}
+
+fn observed_for(duration: &str, settings: Settings) -> Settings {
+    let observation = Observation { duration: Some(duration.into()), ..Default::default() };
+    Settings { data: DataOptions { observation, ..Default::default() }, ..settings }
+}
+
+/// A strong edge's target usually fires early, and then cannot fire late. That must not pass for a short delay.
+#[test]
+fn edges_with_one_kernel_get_no_delays_of_their_own() {
+    let children = |node: usize, key: Key| {
+        let child = |at: usize| {
+            let mean = if key.with(at).with(0).uniform() < 0.5 { 0.1 } else { 30.0 };
+            (-mean * key.with(at).with(1).uniform().ln(), (node + [1, 7][at % 2]) % 20)
+        };
+        // Many unlikely tries make a Poisson number.
+        (0..80).filter(|&at| key.with(at).uniform() < 0.7 / 40.0).map(child).collect()
+    };
+    let model = train(&cascades(3000, 20, children), &observed_for("1000", small(Kind::Grpp, 1))).model;
+    assert!(model.spec.edges.unwrap().outgoing.values.iter().all(|edge| edge.factors == [half::bf16::ONE; 8]));
+}
+
+#[test]
+fn a_graph_of_low_rank_keeps_its_delays_and_has_no_loops_under_the_once_mask() {
+    let children = |node: usize, key: Key| {
+        let child = |at: usize| {
+            let mean = if node.is_multiple_of(2) { 5.0 } else { 0.01 };
+            (-mean * key.with(at).with(0).uniform().ln(), node / 30 * 30 + key.with(at).with(1).below(30))
+        };
+        (0..8).filter(|&at| key.with(at).uniform() < 0.1).map(child).collect()
+    };
+    let model = train(&cascades(6000, 120, children), &observed_for("300", small(Kind::Grpp, 1))).model;
+    let edges = model.spec.edges.unwrap().outgoing;
+    let block = |node: u32| model.spec.nodes.names[node as usize].parse::<usize>().unwrap() / 30;
+    assert_eq!(edges.entries().filter(|edge| block(edge.0) == block(edge.1)).count(), 120 * 29);
+    assert!(edges.entries().all(|edge| edge.0 != edge.1));
+    assert!(edges.values.iter().filter(|edge| edge.factors != [half::bf16::ONE; 8]).count() > 2000);
 }
 
 /// Bursts of unrelated nodes would make any dense matrix score well.
