@@ -1,6 +1,7 @@
 use crate::common::*;
 use clap::ValueEnum;
 use grpp_gpu::{Context, Kind, Model, Run, RunOptions, Settings};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 #[test]
@@ -61,6 +62,14 @@ fn the_files_of_every_released_format_open() {
         let model = Model::open(&fixture).unwrap();
         assert!(model.effect.is_some() && model.spec.header.stopping.is_some());
         assert_near(score(&model), expected.log_likelihood, 1e-4);
+
+        let (other, scores): (_, BTreeMap<String, f64>) =
+            (events(&read("kinds/events.csv")), serde_json::from_str(&read("kinds/log_likelihoods.json")).unwrap());
+        for (kind, expected) in scores {
+            let model = Model::open(&fixture.join(format!("kinds/{kind}.safetensors"))).unwrap();
+            let found = model.score(&mut *cpu(), &other, &Default::default(), Context::QUIET).unwrap();
+            assert_near(found.log_likelihood, expected, 1e-4);
+        }
 
         let folder = tempfile::tempdir().unwrap();
         std::fs::copy(fixture.join("checkpoint.safetensors"), folder.path().join("checkpoint.safetensors")).unwrap();
