@@ -1,22 +1,18 @@
 //! The edge fit: the kernel's mix and the prior from a bounded sample of targets, then every target in turn.
 
+use super::column::{Column, strongest_edges};
 use super::delays::Delays;
-use super::problem::{Column, FITS, FULL, Lanes, Problem};
+use super::mix::learn_mix;
+use super::problem::{FULL, Problem};
 use super::smoothing::Smoothing;
 use super::survey::{Kernel, Survey};
-use super::{ByRate, Edge, Edges};
+use super::{ByRate, Edge, Edges, ROUNDS};
 use crate::batch::Pool;
 use crate::data::{Sparse, Stats};
-use crate::kernels::EDGE_RATES;
 use crate::kernels::random::{Key, Purpose};
 use half::bf16;
 use rayon::prelude::*;
 use std::array::from_fn;
-
-const ROUNDS: usize = 50;
-const LEAST_COUNT: f32 = 0.01;
-/// The sample is summed in this many parts, whatever the number of threads.
-const PARTS: usize = 16;
 
 /// What keeps the fit's time and memory in proportion to the events.
 #[derive(Clone, Copy)]
@@ -178,7 +174,7 @@ pub fn fit(pool: &Pool, stats: &Stats, options: FitOptions, bounds: Bounds) -> E
     let smoothing = may_smooth.then(|| Smoothing::choose(&columns, &sample, kernel, prior.shrink, once)).flatten();
     if let Some(smoothing) = &smoothing {
         columns.par_iter_mut().enumerate().for_each(|(target, column)| {
-            let edges = strongest_edges(smoothing.edges(target as u32, column).iter().copied(), bounds.in_degree);
+            let edges = strongest_edges(smoothing.edges(target as u32, column).iter().copied(), usize::MAX);
             column.replace_edges(edges);
         });
     }
@@ -209,40 +205,6 @@ fn sample_targets(survey: &Survey, prior: &Prior, bounds: Bounds) -> Vec<Problem
     problems.take_while(has_room).collect()
 }
 
-/// The mix before each round, and after the last.
-fn learn_mix(survey: &Survey, mut sample: Vec<Problem>, prior: &Prior) -> Vec<ByRate> {
-    let (rates, part) = (survey.stats.scales.edge_rates(), sample.len().div_ceil(PARTS).max(1));
-    let through_decays = |by_lag: &[f64], sums: &mut ByRate, sign: f64| {
-        for (&weight, decays) in by_lag.iter().zip(&survey.lags.decays).filter(|(weight, _)| **weight != 0.0) {
-            sums.iter_mut().zip(decays).for_each(|(sum, decay)| *sum += sign * weight * decay);
-        }
-    };
-    let mut mixes = vec![[1.0 / EDGE_RATES as f64; EDGE_RATES]];
-    for round in 0..ROUNDS {
-        let kernel = survey.kernel(&mixes[round]);
-        let run_part = |problems: &mut [Problem]| {
-            let [mut by_lag, mut lost_by_lag] = [0, 1].map(|_| vec![0.0; kernel.density.len()]);
-            let (mut counts, mut exposure) = ([0.0; EDGE_RATES], [0.0; EDGE_RATES]);
-            for problem in problems {
-                problem.set_kernel(&kernel);
-                problem.round(prior, Some(&mut by_lag));
-                problem.add_exposure(survey, &mut exposure, &mut lost_by_lag);
-            }
-            through_decays(&by_lag, &mut counts, 1.0);
-            through_decays(&lost_by_lag, &mut exposure, -1.0);
-            (counts, exposure)
-        };
-        let parts: Vec<(ByRate, ByRate)> = sample.par_chunks_mut(part).map(run_part).collect();
-        let mix: ByRate = from_fn(|rate| {
-            let (count, exposure) =
-                parts.iter().fold((0.0, 0.0), |sums, part| (sums.0 + part.0[rate], sums.1 + part.1[rate]));
-            count * rates[rate] * mixes[round][rate] / (exposure.max(0.0) + 1e-9) + 1e-12
-        });
-        mixes.push(mix.map(|share| share / mix.iter().sum::<f64>()));
-    }
-    mixes
-}
-
 fn solve(problem: &mut Problem, kernels: &[Kernel], prior: &Prior, bounds: Bounds) {
     for round in 0..ROUNDS {
         if let Some(kernel) = kernels.get(round) {
@@ -269,22 +231,4 @@ fn held_out_likelihood(sample: &[Problem], kernels: &[Kernel], prior: &Prior, bo
         problem.held_out_likelihood(&fitted.weights, &fitted.base)
     };
     sample.par_iter().map(score).collect::<Vec<f64>>().iter().sum()
-}
-
-/// Takes each edge's weights and expected counts, and gives the places and weights of those to keep.
-/// Each lane keeps its own strongest, so that no fold has a say in the fit that scores it.
-fn strongest_edges(edges: impl Iterator<Item = (Lanes, Lanes)> + Clone, most: usize) -> Vec<(u32, [f32; FITS])> {
-    let least: [f32; FITS] = from_fn(|lane| {
-        let mut counts: Vec<f32> =
-            edges.clone().map(|(_, counts)| counts[lane]).filter(|&count| count >= LEAST_COUNT).collect();
-        if counts.len() > most {
-            *counts.select_nth_unstable_by(most - 1, |a, b| b.total_cmp(a)).1
-        } else {
-            LEAST_COUNT
-        }
-    });
-    let kept = |(place, (weights, counts)): (u32, (Lanes, Lanes))| {
-        (place, from_fn(|lane| if counts[lane] >= least[lane] { weights[lane] } else { 0.0 }))
-    };
-    (0..).zip(edges).map(kept).filter(|edge| edge.1 != [0.0; FITS]).collect()
 }

@@ -1,9 +1,11 @@
 //! The edge term: sparse weights fitted as a Hawkes process, and the field that they spread.
 
+mod column;
 mod delays;
 mod field;
 mod fit;
 mod low_rank;
+mod mix;
 mod problem;
 mod smoothing;
 mod survey;
@@ -15,6 +17,9 @@ use crate::kernels::EDGE_RATES;
 
 /// Training windows fall into this many folds, and each is scored with the fit to the others.
 pub const FOLDS: usize = 4;
+
+/// Of expectation-maximisation.
+const ROUNDS: usize = 50;
 
 /// The held-out nats that a refinement of the fit must gain.
 const EVIDENCE: f64 = 10.0;

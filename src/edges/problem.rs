@@ -2,10 +2,9 @@
 //! each is fitted alone, in cache, and its pairs are then forgotten.
 
 use super::survey::{Kernel, Survey};
-use super::{BANDS, ByRate, Edge, FOLDS, Prior};
+use super::{ByRate, FOLDS, Prior};
 use crate::kernels::EDGE_RATES;
 use crate::kernels::random::Key;
-use half::bf16;
 use rustc_hash::FxHashMap;
 use std::array::from_fn;
 
@@ -20,27 +19,6 @@ pub const SEEN: Lanes = [0.75, 0.75, 0.75, 0.75, 1.0, 1.0, 1.0, 1.0];
 
 pub fn leaving_out(folds: [f32; FOLDS]) -> Lanes {
     from_fn(|lane| (0..FOLDS).filter(|&fold| fold != lane).map(|fold| folds[fold]).sum())
-}
-
-/// What is kept of the fits to one target.
-pub struct Column {
-    /// Sources, and their weights in each fit.
-    pub edges: Vec<(u32, [f32; FITS])>,
-    /// For each of those and each fit, `Edge::factors`. Empty if all edges share the kernel.
-    pub factors: Vec<[[bf16; BANDS]; FITS]>,
-    pub base: Lanes,
-}
-
-impl Column {
-    /// Edges that were there before keep their factors.
-    pub fn replace_edges(&mut self, edges: Vec<(u32, [f32; FITS])>) {
-        if !self.factors.is_empty() {
-            let before: FxHashMap<u32, _> = self.edges.iter().map(|edge| edge.0).zip(&self.factors).collect();
-            let plain = [Edge::SAME_IN_EVERY_BAND; FITS];
-            self.factors = edges.iter().map(|edge| **before.get(&edge.0).unwrap_or(&&plain)).collect();
-        }
-        self.edges = edges;
-    }
 }
 
 /// An earlier event that may have caused one at the target.

@@ -5,8 +5,9 @@
 //! edges. The matrix must therefore beat, on its own, the edges helped by a matrix of rank one, which models bursts.
 
 use super::EVIDENCE;
+use super::column::Column;
 use super::low_rank::LowRank;
-use super::problem::{Column, FITS, Lanes, Problem, SEEN, leaving_out};
+use super::problem::{FITS, Lanes, Problem, SEEN, leaving_out};
 use super::survey::Kernel;
 use crate::data::Sparse;
 use rayon::prelude::*;

@@ -8,7 +8,6 @@ use crate::data::{Scales, Sparse, Stats, TimeShape};
 use crate::edges::{ByRate, decays, dot};
 use crate::kernels::EDGE_RATES;
 use crate::kernels::random::{Key, Purpose};
-use crate::models::inverse_softplus;
 use std::array::from_fn;
 use std::ops::Range;
 
@@ -30,17 +29,6 @@ pub struct Calibration {
     pub awaits_steps: bool,
     /// Beside those steps, the edges explain under a tenth of the events.
     pub is_all_steps: bool,
-}
-
-impl Calibration {
-    /// The values of the parameter of this name, if it is one that the calibration sets.
-    pub fn biases(&self, name: &str, least_gain: f64) -> Option<Vec<f32>> {
-        match name {
-            "b_node" => Some(self.base.iter().map(|&rate| inverse_softplus(rate) as f32).collect()),
-            "b_edge" => Some(self.gains.map(|gain| inverse_softplus(gain + least_gain) as f32).into()),
-            _ => None,
-        }
-    }
 }
 
 struct Event {

@@ -7,6 +7,7 @@ mod learner;
 mod memory;
 mod prepare;
 mod settings;
+mod start;
 
 pub use checkpoint::{Checkpoint, Checkpoints, Identity};
 pub use epochs::{Epoch, Position, builders};
