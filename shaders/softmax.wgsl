@@ -19,6 +19,7 @@ struct Args {
 @group(0) @binding(12) var<storage, read_write> out: array<vec4f>;
 
 const LANES = 64u;
+const MOST_RISE = 8.0;
 
 var<workgroup> parts: array<vec3f, THREADS>;
 
@@ -55,16 +56,16 @@ fn chance(row: u32, column: u32, log_sum: f32) -> f32 {
     return column_weight(row, column) * exp(clamp(logits[at(args.logits, row) + column] - log_sum, -60.0, 0.0));
 }
 
-fn rise(column: u32, gap: f32) -> f32 { return min(growth[at(args.growth, column)] * gap, 20.0); }
+fn rise(column: u32, gap: f32) -> f32 { return growth[at(args.growth, column)] * gap; }
 
-// The mean of exp from 0 to x, and that mean's slope.
+// The mean of exp from 0 to x, held level past MOST_RISE, and that mean's slope.
 fn mean_exp(x: f32) -> vec2f {
-    let end = exp(max(x, -60.0));
+    let end = exp(clamp(x, -60.0, MOST_RISE));
     if abs(x) < 0.25 {
         let slope = 0.5 + x * (1.0 / 3.0 + x * (1.0 / 8.0 + x * (1.0 / 30.0 + x * (1.0 / 144.0 + x / 840.0))));
         return vec2f(end - x * slope, slope);
     }
-    let mean = (end - 1.0) / x;
+    let mean = (end - 1.0 + end * max(x - MOST_RISE, 0.0)) / x;
     return vec2f(mean, (end - mean) / x);
 }
 
@@ -112,7 +113,8 @@ fn softmax(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index)
             if column < args.count {
                 let grown = mean_exp(rise(column, gap));
                 let slopes = vec2f(fired + flat * (grown.x - mean), flat * grown.y);
-                gradients = args.weight * (chance(row, column, log_sum) * slopes - f32(column == chosen));
+                let at_target = f32(column == chosen) * vec2f(1.0, f32(rise(column, gap) < MOST_RISE));
+                gradients = args.weight * (chance(row, column, log_sum) * slopes - at_target);
                 d_pull += gradients.x * closeness(row, column);
             }
             logits[first + column] = gradients.x;
@@ -121,7 +123,7 @@ fn softmax(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index)
         d_pull = join_row(thread, vec3f(0.0, 0.0, d_pull)).z;
         if leads {
             var nll = flat * mean;
-            if chosen != NONE { nll -= level + rise(chosen, gap) + whole.z - log_sum; }
+            if chosen != NONE { nll -= level + min(rise(chosen, gap), MOST_RISE) + whole.z - log_sum; }
             let d_level = args.weight * (flat * mean - fired);
             out[quad_at(args.out, row)] = vec4f(d_level, select(0.0, d_pull, pull > 0.0), 0.0, nll);
         }

@@ -102,6 +102,10 @@ impl Fixture {
         for parameter in table.parameters.iter().filter(|parameter| ["b_graph", "b_level"].contains(&parameter.name)) {
             values.set(parameter, &[values.get(parameter)[0] + 1.5]);
         }
+        // Exponents on both sides of 0, and past their bound on the longest gaps.
+        for parameter in table.parameters.iter().filter(|parameter| parameter.name == "growth") {
+            values.set(parameter, &values.get(parameter).iter().map(|growth| 10.0 * growth).collect::<Vec<_>>());
+        }
         Self { case: case.clone(), spec, values, sequences }
     }
 

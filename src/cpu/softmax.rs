@@ -3,16 +3,17 @@
 use super::Cpu;
 use super::integral::mask;
 use super::lanes::{Lanes, Real, add_scaled, dot, lanes};
-use crate::kernels::{HAZARD_EXPONENT, NONE, Softmax};
+use crate::kernels::{HAZARD_EXPONENT, MOST_RISE, NONE, Softmax};
 
-/// The mean of exp from 0 to x, and that mean's slope.
+/// The mean of exp from 0 to x, held level past `MOST_RISE`, and that mean's slope.
 #[inline(always)]
 fn mean_exp<V: Lanes>(x: V) -> (V, V) {
-    let (end, mut series) = (x.max(V::of(-60.0)).exp(), V::of(1.0 / 840.0));
+    let rise = x.min(V::of(MOST_RISE));
+    let (end, mut series) = (rise.max(V::of(-60.0)).exp(), V::of(1.0 / 840.0));
     for divisor in [144.0, 30.0, 8.0, 3.0, 2.0] {
         series = series.mul_add(x, V::of(1.0 / divisor));
     }
-    let (mean, beyond_series) = ((end - V::of(1.0)) / x, x * x - V::of(0.0625));
+    let (mean, beyond_series) = (end.mul_add(x - rise, end - V::of(1.0)) / x, x * x - V::of(0.0625));
     (beyond_series.if_negative(end - x * series, mean), beyond_series.if_negative(series, (end - mean) / x))
 }
 
@@ -64,13 +65,13 @@ impl<V: Lanes> Cpu<V> {
                     let target = Some(targets.first(row)).filter(|&target| target != NONE).map(|at| at as usize);
                     let (flat, fired, scale) = (level.exp() * gap, f64::from(target.is_some()), op.weight / sum);
                     let log_intensity = target.map_or(0.0, |k| {
-                        level + (growth[k].wide() * gap).min(HAZARD_EXPONENT) + logits[k].wide() - top - sum.ln()
+                        level + (growth[k].wide() * gap).min(MOST_RISE) + logits[k].wide() - top - sum.ln()
                     });
                     let d_growth = unsafe { d_growth.row_mut(row) };
                     d_growth[op.count..].fill(zero);
                     // For now, `logits` holds each column's mean growth over the gap.
                     lanes!(V, k in op.count => {
-                        let (mean, slope) = mean_exp((V::load(&growth, k) * V::of(gap)).min(V::of(HAZARD_EXPONENT)));
+                        let (mean, slope) = mean_exp(V::load(&growth, k) * V::of(gap));
                         mean.store(logits, k);
                         (V::load(&shares, k) * slope * V::of(scale * flat * gap)).store(d_growth, k);
                     });
@@ -81,7 +82,7 @@ impl<V: Lanes> Cpu<V> {
                     });
                     if let Some(k) = target {
                         logits[k] -= Real::of(op.weight);
-                        d_growth[k] -= Real::of(op.weight * gap);
+                        d_growth[k] -= Real::of(op.weight * gap * f64::from(growth[k].wide() * gap < MOST_RISE));
                     }
                     let d_pull = if pull > 0.0 { dot::<V>(logits, &closeness).wide() } else { 0.0 };
                     let results = [op.weight * (flat * mean - fired), d_pull, 0.0, flat * mean - log_intensity];

@@ -86,8 +86,10 @@ pub enum Function {
     Blend,
 }
 
-/// `Softmax`'s level and `growth * tau`, and the exponent of `Nhp`'s delta, stop here.
+/// `Softmax`'s level, and the exponent of `Nhp`'s delta, stop here.
 pub const HAZARD_EXPONENT: f64 = 20.0;
+/// `Softmax`'s `growth * tau` stops here. Otherwise one rare node and one long gap can outweigh all other events.
+pub const MOST_RISE: f64 = 8.0;
 
 pub const ADAM_BETAS: (f64, f64) = (0.9, 0.999);
 

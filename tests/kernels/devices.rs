@@ -15,6 +15,25 @@ fn assert_passes(device: &mut dyn Device, cases: &[Case]) -> Findings {
     findings
 }
 
+/// Training takes the integral in the kernel, and scoring takes it on the host.
+#[test]
+fn rmtpp_scores_what_it_trains_on() {
+    for case in cases(1, 0, 16).into_iter().filter(|case| matches!(case.kind, Kind::Rmtpp | Kind::Gbtpp)) {
+        let (fixture, mut device) =
+            (Fixture::new(&Case { samples: 0, dropout: 0.0, ..case }), cpu::open_f64(Default::default()));
+        let (network, (batch, sampling), device) = (network(&fixture.spec), fixture.step(), &mut *device);
+        let learner = Learner::new(device, &*network, &fixture.values);
+        learner.score(device, &learner.weights, &batch, &sampling).unwrap();
+        let trained = learner.take_loss(device, Context::QUIET.peers).unwrap();
+        let encoded = network.encode(device, &learner.weights, &batch).unwrap();
+        let integrals = encoded.integrals(device, &batch, &grpp_gpu::batch::Rule::gauss_legendre(1)).unwrap();
+        let logs = encoded.log_at_targets(device, &batch).unwrap();
+        let logs = logs.iter().zip(&batch.targets).filter(|pair| *pair.1 != NONE).map(|pair| pair.0);
+        let scored = (integrals.iter().sum::<f64>() - logs.sum::<f64>()) * sampling.scale;
+        assert!(relative_error(&[scored], &[trained]) < 1e-9, "{scored} against {trained}");
+    }
+}
+
 #[test]
 fn f64_gradients_match_finite_differences() {
     let mut findings = Findings::default();

@@ -3,7 +3,7 @@
 use super::{Pass, Rmtpp, growth};
 use crate::Result;
 use crate::batch::{Batch, Place, Rule};
-use crate::kernels::{Device, HAZARD_EXPONENT, Mat, NONE, Softmax};
+use crate::kernels::{Device, HAZARD_EXPONENT, MOST_RISE, Mat, NONE, Softmax};
 use crate::models::readout::{chunk_size, upload_dead};
 use crate::models::{Encoded, Intensity, Store, Times};
 use rayon::prelude::*;
@@ -21,7 +21,17 @@ pub struct Moment<'a> {
 }
 
 fn rise(growth: f64, tau: f64) -> f64 {
-    (growth * tau).min(HAZARD_EXPONENT)
+    (growth * tau).min(MOST_RISE)
+}
+
+/// The integral of `exp(rise)` over a gap.
+fn grown_time(growth: f64, gap: f64) -> f64 {
+    let rise = rise(growth, gap);
+    match rise {
+        0.0 => gap,
+        MOST_RISE => (rise.exp_m1() + rise.exp() * (growth * gap - rise)) / growth,
+        _ => rise.exp_m1() / growth,
+    }
 }
 
 /// Only a node that can no longer fire, which the softmax left out, can reach the bound.
@@ -116,9 +126,8 @@ impl Encoded for Moment<'_> {
             let starts = self.starts(device, nodes, Some(&batch.places))?;
             (&mut sums, starts.par_chunks(nodes.len()), &batch.blurred).into_par_iter().for_each(
                 |(sum, starts, &gap)| {
-                    let rises = growths.iter().map(|&growth| rise(growth, gap));
-                    let means = rises.map(|rise| if rise == 0.0 { 1.0 } else { rise.exp_m1() / rise });
-                    *sum += gap * means.zip(starts).map(|(mean, start)| mean * start).sum::<f64>();
+                    *sum +=
+                        growths.iter().zip(starts).map(|(&growth, start)| start * grown_time(growth, gap)).sum::<f64>();
                 },
             );
         }
