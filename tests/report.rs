@@ -206,6 +206,12 @@ fn comparisons_pair_trials_by_repeat() {
 }
 
 #[test]
+fn equal_repeats_have_no_error() {
+    let trials: Vec<_> = (0..3).map(|repeat| trial("mhp", repeat, 0.1)).collect();
+    assert_eq!(column(&written(|out| write_comparison(out, &trials)), "log_likelihood_se"), ["0"]);
+}
+
+#[test]
 fn history_has_five_decimals() {
     let epoch = Epoch { epoch: 1, train_log_likelihood: -1.0 / 3.0, valid_log_likelihood: None, seconds: 2.0 };
     let expected = "epoch,train_log_likelihood,valid_log_likelihood,seconds\n1,-0.33333,,2.00000\n";

@@ -77,7 +77,7 @@ def test_results_match(model: GRPP, events: pd.DataFrame, cli: CommandLine, tmp_
         assert list(found.columns) == list(expected.columns)
 
 
-def test_now_needs_a_zone_across_a_change_of_clocks(events, tiny):
+def test_now_needs_a_zone_across_a_change_of_clocks(events: pd.DataFrame, tiny: Callable[..., GRPP]) -> None:
     frame = events.assign(time=TIMES["across a change of clocks"](events["time"]))
     model = tiny().fit(frame)
     for given in (frame, to_polars(frame)):

@@ -39,7 +39,9 @@ pub struct Estimate {
 impl Estimate {
     pub fn of(values: impl Iterator<Item = f64> + Clone) -> Self {
         let count = values.clone().count() as f64;
-        let mean = values.clone().sum::<f64>() / count;
+        // Measured from the first, so that equal values have an error of exactly 0.
+        let first = values.clone().next().filter(|first| first.is_finite()).unwrap_or(0.0);
+        let mean = first + values.clone().map(|value| value - first).sum::<f64>() / count;
         let squares: f64 = values.map(|value| (value - mean).powi(2)).sum();
         Self { mean, error: (squares / (count - 1.0) / count).sqrt() }
     }
