@@ -145,3 +145,14 @@ fn a_comparison_goes_on_from_the_fits_that_it_has() {
     assert!(place.text("all/trials.csv").lines().take(4).eq(trials.lines().take(4)));
     place.fails(&format!("{compare} --gamma 1"), 1, "--gamma was 0.01");
 }
+
+/// These three bytes make the Parquet decoder panic.
+#[test]
+fn damaged_parquet_gets_one_line_of_error() {
+    let (place, mut bytes) = (Place::new(), include_bytes!("../input/samples/zstd.parquet").to_vec());
+    (bytes[36], bytes[43], bytes[95]) = (201, 17, 6);
+    std::fs::write(place.0.path().join("bad.parquet"), bytes).unwrap();
+    let output = place.command("inspect bad.parquet").output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stderr).lines().count(), 1);
+    crate::assert_failed(output, 1, "damaged");
+}
