@@ -22,7 +22,7 @@ impl Column {
         if !self.factors.is_empty() {
             let before: FxHashMap<u32, _> = self.edges.iter().map(|edge| edge.0).zip(&self.factors).collect();
             let plain = [Edge::SAME_IN_EVERY_BAND; FITS];
-            self.factors = edges.iter().map(|edge| **before.get(&edge.0).unwrap_or(&&plain)).collect();
+            self.factors = edges.iter().map(|edge| before.get(&edge.0).map_or(plain, |&&factors| factors)).collect();
         }
         self.edges = edges;
     }

@@ -4,8 +4,8 @@
 //! that the common kernel expects there.
 
 use super::problem::{FITS, Lanes, Problem, leaving_out};
-use super::survey::Survey;
-use super::{BANDS, ByRate, EVIDENCE, FOLDS, dot_by_band};
+use super::survey::{Kernel, Survey};
+use super::{BANDS, ByRate, EVIDENCE, FOLDS, band_of};
 use rayon::prelude::*;
 use std::array::from_fn;
 
@@ -21,34 +21,16 @@ const LEAST_WEIGHT: f32 = 1e-9;
 pub type Factors = [Lanes; BANDS];
 
 pub struct Delays {
-    /// The kernel at each lag.
-    density: Vec<[f32; BANDS]>,
-    /// Its share beyond each lag.
-    tail: Vec<[f32; BANDS]>,
-    /// For each source.
-    exposure: Vec<[[f32; FOLDS]; BANDS]>,
+    /// Each band's part of the common kernel.
+    kernels: [Kernel; BANDS],
     prior_events: f32,
 }
 
 impl Delays {
     /// `None` unless held-out folds show that edges differ. `sample` has each problem before and after its fit.
     pub fn choose(survey: &Survey, mix: &ByRate, sample: &[(&Problem, Problem)]) -> Option<Self> {
-        let rates = survey.stats.scales.edge_rates();
-        let weighted: ByRate = from_fn(|rate| mix[rate] * rates[rate]);
-        let table = |weights| {
-            let at_lag = |decays| dot_by_band(decays, weights).map(|value| value.max(1e-24) as f32);
-            survey.lags.decays.iter().map(at_lag).collect()
-        };
-        let exposure = |folds: &[[f32; _]; FOLDS]| {
-            let by_fold = folds.map(|fold| dot_by_band(&fold.map(f64::from), mix));
-            from_fn(|band| by_fold.map(|bands| bands[band] as f32))
-        };
-        let mut delays = Self {
-            density: table(&weighted),
-            tail: table(mix),
-            exposure: survey.exposure.par_iter().map(exposure).collect(),
-            prior_events: 0.0,
-        };
+        let part = |band| survey.kernel(&from_fn(|rate| if band_of(rate) == band { mix[rate] } else { 0.0 }));
+        let mut delays = Self { kernels: from_fn(part), prior_events: 0.0 };
         let gains = PRIOR_EVENTS.map(|prior_events| {
             delays.prior_events = prior_events;
             let gains = sample.par_iter().map(|(whole, fitted)| delays.held_out_gain(whole, fitted));
@@ -98,13 +80,16 @@ impl Delays {
 
     /// By band, edge and fold. The once mask cuts short the slow bands most.
     fn exposure_of(&self, whole: &Problem) -> [Vec<[f32; FOLDS]>; BANDS] {
-        from_fn(|band| whole.exposure_by_fold(|source| self.exposure[source][band], |lag| self.tail[lag][band]))
+        self.kernels.each_ref().map(|kernel| whole.exposure_by_fold(kernel))
     }
 
     /// What one earlier event adds to the intensity in each band.
     #[inline(always)]
     fn parts(&self, weights: &Lanes, factors: &Factors, lag: usize) -> [Lanes; BANDS] {
-        from_fn(|band| from_fn(|lane| weights[lane] * factors[band][lane] * self.density[lag][band]))
+        from_fn(|band| {
+            let density = self.kernels[band].density[lag];
+            from_fn(|lane| weights[lane] * factors[band][lane] * density)
+        })
     }
 
     /// What the factors add to `Problem::held_out_likelihood`.
@@ -113,7 +98,8 @@ impl Delays {
         let events = whole.causes().map(|(fold, causes)| {
             let (mut with, mut without) = (fitted.base[fold], fitted.base[fold]);
             for (edge, lag) in causes {
-                for (factors, density) in factors[edge].iter().zip(self.density[lag]) {
+                for (factors, kernel) in factors[edge].iter().zip(&self.kernels) {
+                    let density = kernel.density[lag];
                     without += fitted.weights[edge][fold] * density;
                     with += fitted.weights[edge][fold] * density * factors[fold];
                 }

@@ -44,9 +44,8 @@ pub struct Edges {
 impl From<Sparse<Edge>> for Edges {
     fn from(outgoing: Sparse<Edge>) -> Self {
         let total = |source| {
-            outgoing
-                .entries_of(source)
-                .fold([0.0; BANDS], |sum, (_, edge)| std::array::from_fn(|band| sum[band] + edge.weights()[band]))
+            let weights = outgoing.row(source).1.iter().map(|edge| edge.weights());
+            weights.fold([0.0; BANDS], |sum, weights| std::array::from_fn(|band| sum[band] + weights[band]))
         };
         Self { incoming: outgoing.transposed(), totals: (0..outgoing.rows() as u32).map(total).collect(), outgoing }
     }

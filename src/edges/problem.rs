@@ -164,20 +164,16 @@ impl Problem {
 
     pub fn set_kernel(&mut self, kernel: &Kernel) {
         self.pairs.iter_mut().zip(&self.lags).for_each(|(pair, &lag)| pair.density = kernel.density[lag as usize]);
-        let by_fold = self.exposure_by_fold(|source| kernel.exposure[source], |lag| kernel.tail[lag]);
+        let by_fold = self.exposure_by_fold(kernel);
         self.exposure.clear();
         self.exposure.extend(by_fold.into_iter().map(leaving_out));
     }
 
-    /// Each edge's exposure, given a kernel's for each source and its share beyond each lag. Only until `freeze`.
-    pub fn exposure_by_fold(
-        &self,
-        of_source: impl Fn(usize) -> [f32; FOLDS],
-        tail: impl Fn(usize) -> f32,
-    ) -> Vec<[f32; FOLDS]> {
-        let mut by_fold: Vec<_> = self.sources.iter().map(|&source| of_source(source as usize)).collect();
+    /// Each edge's exposure. Only until `freeze`.
+    pub fn exposure_by_fold(&self, kernel: &Kernel) -> Vec<[f32; FOLDS]> {
+        let mut by_fold: Vec<_> = self.sources.iter().map(|&source| kernel.exposure[source as usize]).collect();
         for Lost { edge, fold, lags: (from, to) } in &self.lost {
-            by_fold[*edge as usize][usize::from(*fold)] -= tail(*from as usize) - tail(*to as usize);
+            by_fold[*edge as usize][usize::from(*fold)] -= kernel.tail[*from as usize] - kernel.tail[*to as usize];
         }
         by_fold.as_flattened_mut().iter_mut().for_each(|exposure| *exposure = self.kept * exposure.max(0.0));
         by_fold

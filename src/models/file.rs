@@ -18,12 +18,11 @@ impl Model {
         let parameters: Vec<_> =
             network.table().parameters.iter().map(|parameter| (parameter, self.values.get(parameter))).collect();
         let edges = spec.edges.as_ref().map(|edges| edges.outgoing.map(|edge| edge.weight));
-        let factors: Vec<_> = spec
-            .edges
+        let all = spec.edges.as_ref().map_or(&[][..], |edges| &edges.outgoing.values);
+        let factors: Option<Vec<_>> = all
             .iter()
-            .flat_map(|edges| &edges.outgoing.values)
-            .map(|edge| edge.factors.map(bf16::to_f32))
-            .collect();
+            .any(|edge| edge.factors != Edge::SAME_IN_EVERY_BAND)
+            .then(|| all.iter().map(|edge| edge.factors.map(bf16::to_f32)).collect());
         let mut file = Writer::new(KIND, &(&spec.header, &spec.stats.scales));
         parameters.iter().for_each(|(parameter, values)| file.tensor(parameter.name, parameter.shape(), values));
         file.json("node_names", &spec.nodes.names);
@@ -32,7 +31,7 @@ impl Model {
         file.list("frequency", &spec.stats.frequency);
         file.list("fixed", &spec.fixed);
         file.list("starts", &self.starts);
-        if factors.iter().any(|&factors| factors != [1.0; BANDS]) {
+        if let Some(factors) = &factors {
             file.tensor("edges.factors", vec![factors.len(), BANDS], factors.as_flattened());
         }
         for (name, matrix) in

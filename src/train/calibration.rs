@@ -116,7 +116,7 @@ pub fn calibrate(
 
     let gain_over_hawkes = |sample: &Sample| {
         let latent = |event: &Event| {
-            let bin = bins.partition_point(|bin| bin.ticks.end < event.gap).min(bins.len() - 1);
+            let bin = bins.partition_point(|bin| bin.ticks.end < event.gap);
             levels[bin] * (blend[0] * event.shares[0] + blend[1] * event.shares[1])
         };
         let within = |bin: &Bin, gap: f64| gap.clamp(bin.ticks.start, bin.ticks.end) - bin.ticks.start;
