@@ -3,7 +3,7 @@ use super::{Compute, output, ranks};
 use clap::Args;
 use grpp_gpu::data::synthetic::Hawkes;
 use grpp_gpu::input::{ReadOptions, read_edges, read_events};
-use grpp_gpu::run::{CHECKPOINT, default_folder};
+use grpp_gpu::run::{CHECKPOINT, HISTORY, METRICS, default_folder};
 use grpp_gpu::{Context, Error, Result, RunOptions, Settings, Sources};
 use std::path::{Path, PathBuf};
 
@@ -84,7 +84,7 @@ impl Train {
             let default = || default_folder(&format!("{name}-{}", self.settings.model), self.options.resume);
             let folder = self.options.out.insert(peers.agree(self.options.out.clone().unwrap_or_else(default))).clone();
 
-            self.data.check_apart(&folder, &["history.csv", "metrics.json"], self.truth.as_ref())?;
+            self.data.check_apart(&folder, &[HISTORY, METRICS], self.truth.as_ref())?;
             catch_interrupts();
             let terminal = Terminal::unless(peers.rank() > 0);
             let run = grpp_gpu::train(

@@ -97,7 +97,7 @@ impl Fitted {
     /// A folder without `metrics.json` holds a bare model.
     #[staticmethod]
     fn open(py: Python, path: PathBuf) -> Result<Self> {
-        py.detach(|| match path.join("metrics.json").exists() {
+        py.detach(|| match path.join(crate::run::METRICS).exists() {
             true => Ok(Self(Held::Run(Run::open(&path)?.into()))),
             false => Ok(Self(Held::Bare(Model::open(&path)?.into()))),
         })
