@@ -1,5 +1,6 @@
 //! The container of models and checkpoints: safetensors with a format version, a JSON header and a checksum.
 
+use crate::output::write_file;
 use crate::{Error, Result};
 use bytemuck::Pod;
 use safetensors::tensor::{Metadata, TensorInfo};
@@ -8,8 +9,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 /// Every later release must open every version that has been released.
@@ -23,18 +22,6 @@ macro_rules! elements {
     ($($element:ty = $dtype:ident)*) => {$(impl Element for $element { const DTYPE: Dtype = Dtype::$dtype; })*};
 }
 elements!(u8 = U8 u32 = U32 f32 = F32 f64 = F64);
-
-/// Writes a new file beside `path`, which then takes its place. A failure or a crash leaves the old file whole.
-pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
-    let partial = path.with_added_extension("partial");
-    let replace = || {
-        let mut out = BufWriter::new(File::create(&partial)?);
-        write(&mut out)?;
-        out.into_inner()?.sync_all()?;
-        std::fs::rename(&partial, path)
-    };
-    replace().inspect_err(|_| drop(std::fs::remove_file(&partial))).map_err(Error::io(path))
-}
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_file(path, |out| writeln!(out, "{}", serde_json::to_string_pretty(value)?))

@@ -51,6 +51,8 @@ pub mod kernels;
 #[doc(hidden)]
 pub mod models;
 #[doc(hidden)]
+pub mod output;
+#[doc(hidden)]
 pub mod report;
 #[doc(hidden)]
 pub mod run;

@@ -22,7 +22,7 @@ pub struct Compare {
 impl Compare {
     pub fn run(mut self) -> Result<()> {
         self.options.truth = self.data.process();
-        self.data.check_apart(&self.options.out, &["trials.csv", "comparison.csv"], None)?;
+        self.options.inputs = self.data.paths();
         let (mut device, sources) = (self.compute.open()?, self.data.load()?);
         catch_interrupts();
         let trials =

@@ -21,7 +21,7 @@ pub struct Subject {
 
 impl Subject {
     pub fn open(&self, out: Option<&PathBuf>) -> Result<(Box<dyn Device>, Model, Events)> {
-        output::check_apart(out, &[&self.run, &self.data])?;
+        output::check_apart(out, &self.run, Some(&self.data))?;
         Ok((self.compute.open()?, Model::open(&self.run)?, grpp_gpu::data::load_file(&self.data, &self.read)?))
     }
 }

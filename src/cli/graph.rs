@@ -32,7 +32,7 @@ pub fn format_of(path: Option<&Path>) -> Result<GraphFormat> {
 
 impl Graph {
     pub fn run(mut self) -> Result<()> {
-        output::check_apart(&self.out, &[&self.run])?;
+        output::check_apart(&self.out, &self.run, None)?;
         let format = self.format.map_or_else(|| format_of(self.out.as_deref()), Ok)?;
         if matches!(self.method, InfluenceMethod::Effect) && self.compute.device == DeviceChoice::Auto {
             // Effects are saved with the model, so there is no need to wake a GPU.

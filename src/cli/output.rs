@@ -1,7 +1,9 @@
 //! Results, on standard output or in a file.
 
-use grpp_gpu::archive::write_file;
+use grpp_gpu::output::{is_redirected, write_file};
+use grpp_gpu::run::RUN_FILES;
 use grpp_gpu::{Error, Metrics, Result};
+use same_file::Handle;
 use serde::Serialize;
 use std::fmt::Display;
 use std::io::{BufWriter, Write};
@@ -9,40 +11,32 @@ use std::path::{Path, PathBuf};
 
 /// Writes to `path`, which appears only once it is whole; or to standard output, if there is none or it is `-`.
 pub fn write(path: Option<&Path>, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let path = path.filter(|path| *path != Path::new("-"));
+    // `--out /dev/stdout >> log` must add to the log.
+    let path = path.filter(|path| *path != Path::new("-") && !is_redirected(path, Handle::stdout));
     let mut failure = None;
     let fill = |out: &mut dyn Write| match fill(out) {
         Ok(()) => out.flush(),
         Err(Error::Io { source, path }) if path.is_empty() => Err(source),
         Err(other) => Err(std::io::Error::other(failure.insert(other).to_string())),
     };
-    let named = |name: String| move |source| Error::Io { path: name, source };
     let written = match path {
-        // A pipe or a device cannot be replaced.
-        Some(path) if path.exists() && !path.is_file() || path.is_symlink() => std::fs::File::create(path)
-            .and_then(|file| fill(&mut BufWriter::new(file)))
-            .map_err(named(path.display().to_string())),
         Some(path) => write_file(path, fill),
-        None => fill(&mut BufWriter::new(std::io::stdout().lock())).map_err(named("standard output".into())),
+        None => fill(&mut BufWriter::new(std::io::stdout().lock()))
+            .map_err(|source| Error::Io { path: "standard output".into(), source }),
     };
     failure.map_or(written, Err)
 }
 
-/// Refuses outputs that would replace an input, a model or each other.
-pub fn check_apart<'a>(outputs: impl IntoIterator<Item = &'a PathBuf>, inputs: &[&PathBuf]) -> Result<()> {
-    let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_default();
-    let mut taken: Vec<PathBuf> = inputs.iter().map(|path| resolved(path)).collect();
-    for output in outputs.into_iter().filter(|path| *path != Path::new("-") && (path.is_file() || !path.exists())) {
-        let is_model = output.exists() && output.extension().is_some_and(|ending| ending == "safetensors");
-        if is_model || taken.contains(&resolved(output)) {
-            return Err(Error::Setting(format!(
-                "writing {} would replace an input, a model or another output",
-                output.display()
-            )));
-        }
-        taken.push(resolved(output));
+/// Refuses outputs that would replace a file of the run, the data, any model or each other.
+pub fn check_apart<'a>(outputs: impl IntoIterator<Item = &'a PathBuf>, run: &Path, data: Option<&Path>) -> Result<()> {
+    let outputs: Vec<PathBuf> = outputs.into_iter().filter(|path| *path != Path::new("-")).cloned().collect();
+    let is_model = |path: &&PathBuf| path.exists() && path.extension().is_some_and(|ending| ending == "safetensors");
+    if let Some(model) = outputs.iter().find(is_model) {
+        return Err(Error::Setting(format!("writing {} would replace a model", model.display())));
     }
-    Ok(())
+    let mut inputs = if run.is_dir() { RUN_FILES.map(|file| run.join(file)).to_vec() } else { vec![run.to_owned()] };
+    inputs.extend(data.map(Path::to_owned));
+    grpp_gpu::output::check_apart(&outputs, &inputs)
 }
 
 /// For errors inside `write`, which names the file.

@@ -39,7 +39,7 @@ pub struct Simulate {
 
 impl Simulate {
     pub fn run(self) -> Result<()> {
-        output::check_apart(self.truth.iter().chain([&self.out]), &[&self.source])?;
+        output::check_apart(self.truth.iter().chain([&self.out]), &self.source, None)?;
         let format = graph::format_of(self.truth.as_deref())?;
         let (names, edges) = match Hawkes::nodes_of(&self.source) {
             Some(nodes) => self.synthetic(self.nodes.unwrap_or(nodes))?,

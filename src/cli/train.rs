@@ -3,9 +3,9 @@ use super::{Compute, output, ranks};
 use clap::Args;
 use grpp_gpu::data::synthetic::Hawkes;
 use grpp_gpu::input::{ReadOptions, read_edges, read_events};
-use grpp_gpu::run::{CHECKPOINT, HISTORY, METRICS, default_folder};
+use grpp_gpu::run::{CHECKPOINT, default_folder};
 use grpp_gpu::{Context, Error, Result, RunOptions, Settings, Sources};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(Args)]
 #[command(about = None, long_about = None)]
@@ -31,11 +31,8 @@ impl Data {
         Hawkes::named(&self.data).filter(|_| self.valid.is_none() && self.test.is_none())
     }
 
-    /// Refuses a folder in which one of `files` is an input.
-    pub fn check_apart(&self, folder: &Path, files: &[&str], other: Option<&PathBuf>) -> Result<()> {
-        let inputs: Vec<&PathBuf> =
-            [&self.valid, &self.test, &self.graph].into_iter().flatten().chain(other).chain([&self.data]).collect();
-        output::check_apart(&files.iter().map(|file| folder.join(file)).collect::<Vec<_>>(), &inputs)
+    pub fn paths(&self) -> Vec<PathBuf> {
+        [&self.valid, &self.test, &self.graph].into_iter().flatten().chain([&self.data]).cloned().collect()
     }
 
     pub fn load(&self) -> Result<Sources> {
@@ -84,7 +81,7 @@ impl Train {
             let default = || default_folder(&format!("{name}-{}", self.settings.model), self.options.resume);
             let folder = self.options.out.insert(peers.agree(self.options.out.clone().unwrap_or_else(default))).clone();
 
-            self.data.check_apart(&folder, &[HISTORY, METRICS], self.truth.as_ref())?;
+            self.options.inputs = self.data.paths().into_iter().chain(self.truth.clone()).collect();
             catch_interrupts();
             let terminal = Terminal::unless(peers.rank() > 0);
             let run = grpp_gpu::train(

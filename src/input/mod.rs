@@ -36,7 +36,7 @@ pub use error::InputError;
 pub use events::{Events, EventsBuilder};
 pub use options::{DateOrder, Decimal, Format, ReadOptions};
 pub use source::{ColumnNames, Source};
-pub use splits::{Splits, find_splits};
+pub use splits::{Splits, files_of, find_splits};
 pub use time::Time;
 
 pub(crate) use collector::Collector;

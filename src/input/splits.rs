@@ -36,6 +36,14 @@ pub fn find_splits(folder: &Path) -> Result<Splits> {
     find().map_err(|error: super::InputError| error.in_file(&folder.display().to_string()))
 }
 
+/// The files that hold the data at `path`: itself, or all of a folder's splits.
+pub fn files_of(path: &Path) -> Vec<PathBuf> {
+    match find_splits(path) {
+        Ok(Splits { train, valid, test }) => [Some(train), valid, test].into_iter().flatten().collect(),
+        Err(_) => vec![path.to_owned()],
+    }
+}
+
 /// 0, 1 or 2 for a name with a word for train, valid or test in it.
 pub(super) fn split_of(name: &str) -> Option<usize> {
     let name = name.to_lowercase();

@@ -76,6 +76,8 @@ impl Fitted {
         let input = |given: &Bound<PyAny>| Input::new(given, &read);
         let (events, valid, test) =
             (input(&splits.0)?, splits.1.as_ref().map(input).transpose()?, splits.2.as_ref().map(input).transpose()?);
+        let inputs = [Some(&events), valid.as_ref(), test.as_ref()].into_iter().flatten().filter_map(Input::path);
+        options.inputs = inputs.chain(graph.as_ref().and_then(Graph::path)).collect();
         session.run(listener, |slot, progress| {
             let device = slot.open()?;
             settings.check(device.info())?;

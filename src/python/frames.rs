@@ -39,6 +39,10 @@ impl Input {
         Ok(Self::Frame(Frame { name, header, rows: given.getattr("rows")?.extract()?, roles, columns }))
     }
 
+    pub fn path(&self) -> Option<PathBuf> {
+        if let Self::Path(path) = self { Some(path.clone()) } else { None }
+    }
+
     pub fn events(self, options: &ReadOptions) -> Result<Events> {
         match self {
             Self::Path(path) => from_file(&path, |path| load_file(path, options)),
@@ -74,6 +78,10 @@ fn bytes(given: &Bound<PyAny>) -> PyResult<Vec<u8>> {
 }
 
 impl Graph {
+    pub fn path(&self) -> Option<PathBuf> {
+        if let Self::Path(path) = self { Some(path.clone()) } else { None }
+    }
+
     pub fn edges(self) -> Result<Vec<Edge>> {
         match self {
             Self::Csv(bytes) => Ok(read_edges_from(&bytes[..], "graph")?),

@@ -2,13 +2,14 @@
 
 use super::folder::{self, CHECKPOINT};
 use super::training::score_split;
-use crate::archive::{read_json, write_file, write_json};
+use crate::archive::{read_json, write_json};
 use crate::batch::Windowing;
 use crate::data::synthetic::Hawkes;
 use crate::data::{Dataset, Sources, Sparse, Stats};
 use crate::infer::Metrics;
 use crate::kernels::{Device, QUAD};
 use crate::models::{Kind, Model};
+use crate::output::{check_apart, write_file};
 use crate::peers::Context;
 use crate::progress::Progress;
 use crate::report::{Trial, comparison_page, write_comparison, write_trials};
@@ -40,7 +41,13 @@ pub struct CompareOptions {
     /// The process that the data was drawn from, to be scored beside the models.
     #[arg(skip)]
     pub truth: Option<Hawkes>,
+    /// The files and folders that were read, which no result may replace.
+    #[arg(skip)]
+    pub inputs: Vec<PathBuf>,
 }
+
+/// The folder of the saved fits.
+const FITS: &str = "fits";
 
 fn nothing_to_test() -> Error {
     Error::Data("the test split has no event to score".into())
@@ -89,7 +96,7 @@ struct Fitter<'a> {
 
 impl Fitter<'_> {
     fn folder(&self, settings: &Settings, candidate: usize) -> PathBuf {
-        self.options.out.join("fits").join(format!("{}-setting{candidate}-seed{}", settings.model, settings.seed))
+        self.options.out.join(FITS).join(format!("{}-setting{candidate}-seed{}", settings.model, settings.seed))
     }
 
     fn fit(&mut self, data: &Dataset, settings: &Settings, candidate: usize) -> Result<Record> {
@@ -180,7 +187,15 @@ pub fn compare(
     if (1..options.models.len()).any(|at| options.models[..at].contains(&options.models[at])) {
         return Err(Error::Setting("--models names a model twice".into()));
     }
+    let results = ["trials.csv", "comparison.csv", "comparison.html"].map(|file| options.out.join(file));
+    check_apart(&results, &options.inputs)?;
     let _lock = folder::lock(&options.out)?;
+    if let Some(file) = results.iter().find(|file| file.exists() && !options.out.join(FITS).exists()) {
+        return Err(Error::Run(format!(
+            "{} is not from a comparison; move it, or choose another --out",
+            file.display()
+        )));
+    }
     options.models.iter().try_for_each(|&model| Settings { model, ..base.clone() }.check(device.info()))?;
     let mut fitter = Fitter { device, options, context: Context::alone(progress) };
     let (mut trials, mut chosen) = (Vec::new(), Vec::new());
@@ -222,8 +237,9 @@ pub fn compare(
         }
     }
     let page = comparison_page(&sources.train.source.file, sources.train.clock.unit(), &trials);
-    write_file(&options.out.join("trials.csv"), |out| write_trials(out, &trials))?;
-    write_file(&options.out.join("comparison.csv"), |out| write_comparison(out, &trials))?;
-    write_file(&options.out.join("comparison.html"), |out| out.write_all(page.as_bytes()))?;
+    let [trials_file, comparison_file, page_file] = &results;
+    write_file(trials_file, |out| write_trials(out, &trials))?;
+    write_file(comparison_file, |out| write_comparison(out, &trials))?;
+    write_file(page_file, |out| out.write_all(page.as_bytes()))?;
     Ok(trials)
 }

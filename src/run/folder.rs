@@ -2,6 +2,7 @@
 
 use super::RunOptions;
 use crate::archive::{read_json, write_json};
+use crate::output::check_apart;
 use crate::train::{Checkpoint, Identity};
 use crate::{Error, Result};
 use std::fs::{File, TryLockError};
@@ -14,6 +15,7 @@ pub const REPORT: &str = "report.html";
 pub const CHECKPOINT: &str = "checkpoint.safetensors";
 /// Holds the run's identity from its start to its end.
 const UNFINISHED: &str = "unfinished.json";
+pub const RUN_FILES: [&str; 6] = [MODEL, METRICS, HISTORY, REPORT, CHECKPOINT, UNFINISHED];
 
 /// `runs/NAME`, or `runs/NAME-2` and so on: the first that is free or, to resume, the last that is not.
 pub fn default_folder(name: &str, resume: bool) -> PathBuf {
@@ -27,8 +29,8 @@ pub fn default_folder(name: &str, resume: bool) -> PathBuf {
 pub struct Lock(#[expect(dead_code)] File);
 
 pub fn lock(folder: &Path) -> Result<Lock> {
-    let open = || std::fs::create_dir_all(folder).and_then(|()| File::create(folder.join(".lock")));
-    let file = open().map_err(Error::io(folder))?;
+    let open = |()| File::options().create(true).append(true).open(folder.join(".lock"));
+    let file = std::fs::create_dir_all(folder).and_then(open).map_err(Error::io(folder))?;
     match file.try_lock() {
         Ok(()) => Ok(Lock(file)),
         Err(TryLockError::WouldBlock) => {
@@ -44,24 +46,29 @@ pub fn remove(path: &Path) -> Result<()> {
 
 /// Readies a locked folder for a run, and says whether that run has already finished there.
 pub fn begin(folder: &Path, identity: &Identity, options: &RunOptions) -> Result<bool> {
+    check_apart(&RUN_FILES.map(|file| folder.join(file)), &options.inputs)?;
     let (has, name) = (|file| folder.join(file).exists(), folder.display());
-    if options.resume {
-        let saved: Option<Identity> = read_json(&folder.join(if has(UNFINISHED) { UNFINISHED } else { METRICS }))?;
+    // A file of either name that holds no identity is the user's own.
+    let identity_in = |file| read_json::<Identity>(&folder.join(file)).ok().flatten();
+    let saved = identity_in(if has(UNFINISHED) { UNFINISHED } else { METRICS });
+    let is_in_the_way = |file: &'static str| has(file) && (file != UNFINISHED || saved.is_none());
+    if options.resume && (saved.is_some() || has(CHECKPOINT)) {
         saved.iter().try_for_each(|saved| check_same(folder, identity, saved))?;
         if has(MODEL) && !has(UNFINISHED) && !has(CHECKPOINT) {
-            let refusal = format!("{name} holds a model but no run to resume; pass --overwrite to replace it");
-            return saved.map(|_| true).ok_or(Error::Run(refusal));
+            return Ok(true);
         }
-    } else if options.overwrite {
+    } else if options.overwrite && !options.resume {
         // The old model stays until the new one takes its place.
         remove(&folder.join(CHECKPOINT))?;
     } else if has(CHECKPOINT) {
         return Err(Error::Run(format!(
             "{name} holds an unfinished run; pass --resume to go on with it, or --overwrite to start again"
         )));
-    } else if has(MODEL) {
+    } else if let Some(file) = RUN_FILES.into_iter().find(|file| is_in_the_way(file)) {
+        let what = if file == MODEL { "a model" } else { file };
+        let but = if options.resume { " but no run to resume" } else { "" };
         return Err(Error::Run(format!(
-            "{name} already holds a model; choose another --out, or pass --overwrite to replace it"
+            "{name} already holds {what}{but}; choose another --out, or pass --overwrite to replace it"
         )));
     }
     if !has(CHECKPOINT) {
@@ -85,5 +92,5 @@ pub fn load_checkpoint(folder: &Path, identity: &Identity) -> Result<Option<Chec
 
 /// Once all results are written.
 pub fn finish(folder: &Path) -> Result<()> {
-    [UNFINISHED, CHECKPOINT, "checkpoint.safetensors.partial"].iter().try_for_each(|file| remove(&folder.join(file)))
+    [UNFINISHED, CHECKPOINT].iter().try_for_each(|file| remove(&folder.join(file)))
 }

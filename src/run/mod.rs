@@ -6,7 +6,7 @@ mod queries;
 mod training;
 
 pub use compare::{CompareOptions, compare};
-pub use folder::{CHECKPOINT, HISTORY, METRICS, MODEL, default_folder};
+pub use folder::{CHECKPOINT, HISTORY, METRICS, MODEL, RUN_FILES, default_folder};
 pub use queries::{
     FORECAST_COLUMNS, ForecastOptions, InfluenceMethod, PREDICTION_COLUMNS, PredictOptions, ScoreOptions,
 };

@@ -1,12 +1,13 @@
 //! `train`, from events to a run folder.
 
 use super::folder::{self, CHECKPOINT, HISTORY, METRICS, MODEL, REPORT};
-use crate::archive::{read_json, write_file, write_json};
+use crate::archive::{read_json, write_json};
 use crate::data::{Dataset, Sequence, Sources, Sparse, Summary};
 use crate::infer::{Evaluation, Loaded, Metrics, evaluate, sample_for_scoring};
 use crate::input::Edge;
 use crate::kernels::{Device, DeviceInfo};
 use crate::models::{Kind, Model};
+use crate::output::write_file;
 use crate::peers::Context;
 use crate::report::{RunReport, run_page, write_history};
 use crate::train::{Checkpoints, Epoch, Fitted, Identity, Recipe, Settings, fit};
@@ -29,7 +30,7 @@ pub struct RunOptions {
     /// Go on with the run in that folder, or else the latest default one; it must have the same data and settings
     #[arg(long, help_heading = HEADING)]
     pub resume: bool,
-    /// Replace the model or unfinished run in that folder
+    /// Replace the run in that folder, or any files there with the names of a run's
     #[arg(long, conflicts_with = "resume", requires = "out", help_heading = HEADING)]
     pub overwrite: bool,
     /// Time between checkpoints [default: 2 s to 10 min, so that saving takes a fiftieth of the time]
@@ -42,6 +43,10 @@ pub struct RunOptions {
     #[arg(skip)]
     #[serde(skip)]
     pub truth: Vec<Edge>,
+    /// The files and folders that were read, which not even `overwrite` may replace.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub inputs: Vec<PathBuf>,
 }
 
 /// `metrics.json`
@@ -201,7 +206,8 @@ impl Run {
     /// Writes the run to a folder, which must hold no other unless `overwrite` is set.
     pub fn save(&self, folder: &Path, overwrite: bool) -> Result<()> {
         let _lock = folder::lock(folder)?;
-        folder::begin(folder, &self.metrics.identity, &RunOptions { overwrite, ..RunOptions::default() })?;
+        let inputs = self.metrics.data.files.iter().map(|source| PathBuf::from(&source.file)).collect();
+        folder::begin(folder, &self.metrics.identity, &RunOptions { overwrite, inputs, ..RunOptions::default() })?;
         self.model.save(&folder.join(MODEL))?;
         self.write_results(folder)?;
         folder::finish(folder)

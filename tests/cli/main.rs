@@ -6,6 +6,8 @@ mod common;
 #[cfg(unix)]
 mod guide;
 #[cfg(unix)]
+mod outputs;
+#[cfg(unix)]
 mod ranks;
 #[cfg(unix)]
 mod runs;

@@ -83,5 +83,7 @@ fn a_full_disk_leaves_the_last_checkpoint() {
     let saved = place.bytes(CHECKPOINT);
     let script = format!("trap '' XFSZ; ulimit -f 8; exec '{BINARY}' {train} --resume");
     assert_failed(place.program("sh", "-c").arg(script).output().unwrap(), 1, "checkpoint.safetensors: File too large");
-    assert!(place.bytes(CHECKPOINT) == saved && !place.has("run/checkpoint.safetensors.partial"));
+    assert!(place.bytes(CHECKPOINT) == saved);
+    let names = std::fs::read_dir(place.0.path().join("run")).unwrap().map(|entry| entry.unwrap().file_name());
+    assert_eq!(names.filter(|name| name.to_string_lossy().contains("checkpoint")).count(), 1);
 }
