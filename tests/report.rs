@@ -233,7 +233,7 @@ fn only_formulas_are_changed_in_cells() {
     for name in ["", "alice", "-5", "+1.5e3", "a=b", "007", "'quoted"] {
         assert_eq!(text_cell(name), name);
     }
-    for name in ["=1+1", "+A1", "-1+1", "-inf", "@SUM(A1)", "\t=1", "\r=1"] {
+    for name in ["=1+1", "+A1", "-1+1", "-inf", "@SUM(A1)", "\t=1", "\r=1", "'=1+1"] {
         assert_eq!(text_cell(name), format!("'{name}"));
     }
 }

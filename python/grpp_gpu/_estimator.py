@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     import sklearn.utils
 
 Events: TypeAlias = "Path | pd.DataFrame | polars.DataFrame | Mapping[str, Any] | tuple[Any, ...] | np.ndarray"
-Time: TypeAlias = float | str | datetime.date | np.datetime64
 Duration: TypeAlias = float | str | datetime.timedelta | np.timedelta64
+Time: TypeAlias = Duration | datetime.date | np.datetime64
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -57,7 +57,7 @@ class GRPP:
 
     The parameters are the flags of `grpp-gpu train`, whose `--help` gives their meanings and defaults. Methods that
     take events also take the flags that say how to read them: `sequence_column`, `time_column`, `node_column`,
-    `where`, `time_unit` and so on.
+    `where`, `time_format` and so on. Those given to `fit` hold for later calls too.
     """
 
     model: str | None = None
@@ -107,7 +107,7 @@ class GRPP:
         keywords = _keywords(out=out, resume=resume, overwrite=overwrite, **options)
         with self._running() as running:
             fitted = Fitted.train(*running, (source, held_out[0], held_out[1]), graph_of(graph), settings, keywords)
-        style.distinct.pop("sequence", None)  # A saved model should not carry the training data's ids.
+        style.keep(None, fitted.taken()[1])  # A saved model should not carry the training data's ids.
         self._fitted, self._style = fitted, style
         return self
 
@@ -255,7 +255,8 @@ class GRPP:
     def _ask(self, question: str, events: Events, keywords: dict[str, list[str]]) -> DataFrame:
         model, (source, style) = self._model, source_of(events)
         with self._running() as running:
-            table, sequences, offset = getattr(model, question)(*running, source, keywords)
+            table, sequences, offset, taken = getattr(model, question)(*running, source, keywords)
+        style.keep(*taken)
         sequence, node = style.restore("sequence", sequences), style.restore("node", model.names())
         return style.table(table, offset, sequence=sequence, node=node)
 

@@ -23,13 +23,16 @@ class Style:
     """How an input looked: its library, its zone, and the distinct values of its columns. This one is pandas."""
 
     def __init__(self) -> None:
-        self.distinct: dict[str, tuple[Series, list[str]]] = {}
+        # By column number until `keep`, and then by role.
+        self.distinct: dict[int | str, tuple[Series, list[str]]] = {}
         self.zone: Any = None
 
-    def export(self, column: Series, role: str) -> object:
+    def export(self, column: Series, at: int, is_time: bool) -> object:
         """A column as `Column` in src/python/frames.rs takes it."""
         # With a missing value it goes as text, and the library names the row.
-        if role == "time" and len(column) and (values := self.times(column)) is not None:
+        if is_time and len(column) and (values := self.times(column)) is not None:
+            if values.dtype.kind == "m":
+                return values.view(np.int64), int(np.array(1, values.dtype).astype("m8[ns]").view(np.int64)), ["0s"]
             if values.dtype.kind == "M":
                 tick = np.array(1, values.dtype).astype("M8[ns]").view(np.int64)
                 offsets = self.wall_times(column) - values if self.zone else np.zeros(1)
@@ -40,9 +43,13 @@ class Style:
             if values.dtype.kind in "iu" and np.can_cast(values.dtype, np.int64):
                 return np.require(values, np.int64, "A")
         codes, distinct, labels = self.factorise(column)
-        if role in ("sequence", "node"):
-            self.distinct[role] = distinct, labels
+        self.distinct[at] = distinct, labels
         return codes.astype(np.int64, copy=False), labels
+
+    def keep(self, sequence: int | None, node: int | None) -> None:
+        """Keeps the distinct values of the columns that the library took for these."""
+        taken = {"sequence": sequence, "node": node}
+        self.distinct = {role: self.distinct[at] for role, at in taken.items() if at in self.distinct}
 
     def restore(self, role: str, names: list[str]) -> Series:
         """The library's names as values of the input's column, or as text if they cannot be."""
@@ -75,10 +82,29 @@ class Style:
     def column(self, frame: DataFrame, at: int) -> Series:
         return frame.iloc[:, at]
 
-    def times(self, column: Series) -> Array | None:
-        """A column of numbers or of dates in UTC, if it is that and whole."""
-        if column.dtype.kind not in "iufM" or column.hasnans:
+    def index(self, frame: DataFrame) -> dict[str, Series]:
+        """The levels of the index that have a name or hold times."""
+        levels = (frame.index.get_level_values(level) for level in range(frame.index.nlevels))
+        wanted = (level for level in levels if level.name is not None or level.dtype.kind in "mM")
+        return {"index" if level.name is None else str(level.name): pd.Series(level) for level in wanted}
+
+    def lengths(self, column: Series) -> Array | None:
+        """Of each row's list, if the column holds lists. A missing one is empty."""
+        first = next((cell for cell in column if cell is not None), None) if column.dtype.kind == "O" else None
+        if not isinstance(first, list | np.ndarray):
             return None
+        return np.array([len(cell) if isinstance(cell, list | np.ndarray) else 0 for cell in column])
+
+    def explode(self, column: Series) -> Series:
+        """The items of lists that are not empty."""
+        return pd.Series(column.explode().array).infer_objects()
+
+    def times(self, column: Series) -> Array | None:
+        """A column of numbers, lengths of time or dates in UTC, if it is that and whole."""
+        if column.dtype.kind not in "iufmM" or column.hasnans:
+            return None
+        if column.dtype.kind == "m":
+            return pd.TimedeltaIndex(column).to_numpy()
         if column.dtype.kind != "M":
             return np.asarray(column, getattr(column.dtype, "numpy_dtype", None))
         dates = pd.DatetimeIndex(column)
@@ -133,8 +159,19 @@ class PolarsStyle(Style):
         column = frame.to_series(at)
         return column.fill_nan(None) if column.dtype.is_float() else column
 
+    def index(self, frame: DataFrame) -> dict[str, Series]:
+        return {}
+
+    def lengths(self, column: Series) -> Array | None:
+        column = column.arr.to_list() if column.dtype == self.pl.Array else column
+        return column.list.len().fill_null(0).cast(self.pl.Int64).to_numpy() if column.dtype == self.pl.List else None
+
+    def explode(self, column: Series) -> Series:
+        return self.column(column.explode().to_frame(), 0)
+
     def times(self, column: Series) -> Array | None:
-        if column.has_nulls() or not (column.dtype.is_numeric() or column.dtype in (self.pl.Datetime, self.pl.Date)):
+        temporal = (self.pl.Datetime, self.pl.Date, self.pl.Duration)
+        if column.has_nulls() or not (column.dtype.is_numeric() or column.dtype in temporal):
             return None
         self.zone = getattr(column.dtype, "time_zone", None)
         return np.asarray(column.to_numpy())
@@ -175,10 +212,31 @@ class Frame:
 
     def __init__(self, frame: DataFrame, name: str, style: Style) -> None:
         self.frame, self.name, self.style = frame, name, style
-        self.header, self.rows = [str(column) for column in frame.columns], len(frame)
+        index = style.index(frame)
+        self.levels = list(index.values())
+        times = (frame.shape[1] + at for at, level in enumerate(self.levels) if level.dtype.kind in "mM")
+        self.header = [str(column) for column in frame.columns], list(index), next(times, None)
+        self.lengths: Array | None = None
 
-    def export(self, at: int, role: str) -> object:
-        return self.style.export(self.style.column(self.frame, at), role)
+    def column(self, at: int) -> Series:
+        own = self.frame.shape[1]
+        return self.style.column(self.frame, at) if at < own else self.levels[at - own]
+
+    def flatten(self, time: int) -> tuple[int, list[int] | None]:
+        """The number of events and, if each row is a sequence with a list of times, the number in each row."""
+        self.lengths = self.style.lengths(self.column(time))
+        return (len(self.frame), None) if self.lengths is None else (int(self.lengths.sum()), self.lengths.tolist())
+
+    def export(self, at: int, is_time: bool, events: int) -> object:
+        """A value for each of the first events, or None if the column's lists do not match the times."""
+        column = self.column(at)
+        if (lengths := self.style.lengths(column)) is not None:
+            if self.lengths is None or not np.array_equal(lengths, self.lengths):
+                return None
+            column = self.style.explode(self.style.take(column, np.flatnonzero(lengths)))
+        elif self.lengths is not None:
+            column = self.style.take(column, np.repeat(np.arange(len(column)), self.lengths))
+        return self.style.export(column.head(events), at, is_time)
 
 
 Source: TypeAlias = Path | Frame

@@ -1,6 +1,9 @@
 """The same data gives the same numbers as on the command line, and either opens the other's runs."""
 
 import json
+import os
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -119,3 +122,20 @@ def test_a_graph_and_named_splits_match(
         model = tiny().fit(train, valid, test, given)
         assert model.metrics_["fingerprint"] == loaded.metrics_["fingerprint"]
         assert model.score(test) == loaded.score(test)
+
+
+def test_fit_never_replaces_its_input(events: pd.DataFrame, tiny: Callable[..., GRPP], tmp_path: Path) -> None:
+    file = tmp_path / "history.csv"
+    events.to_csv(file, index=False)
+    before, model = file.read_bytes(), tiny(model="markov")
+    with pytest.raises(ValueError, match="would replace an input"):
+        model.fit(file, out=tmp_path, overwrite=True)
+    with pytest.raises(RuntimeError, match=r"already holds history\.csv"):
+        model.fit(events).save(tmp_path)
+    assert file.read_bytes() == before
+
+
+def test_nothing_stray_is_printed_without_a_desktop() -> None:
+    script = "import grpp_gpu; grpp_gpu.GRPP(model='markov', verbose=False).fit(([0, 1, 3, 4, 6], [1, 2, 1, 2, 1]))"
+    bare = {name: value for name, value in os.environ.items() if name not in ("XDG_RUNTIME_DIR", "NODEVICE_SELECT")}
+    assert subprocess.run([sys.executable, "-c", script], env=bare, capture_output=True, check=True).stderr == b""

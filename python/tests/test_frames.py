@@ -90,3 +90,61 @@ def test_influence_in_three_forms(tiny: Callable[..., GRPP], events: pd.DataFram
     graph = model.influence_graph(top=1)
     assert sorted(graph) == [10, 20, 30, 40]
     assert list(graph.edges(data="weight")) == [next(edges.itertuples(index=False, name=None))]
+
+
+@pytest.mark.parametrize("name", [None, "time", "arrived"])
+def test_an_index_of_dates_is_the_time(name: str | None, tiny: Callable[..., GRPP], events: pd.DataFrame) -> None:
+    frame = events.assign(time=pd.to_datetime(events["time"], unit="s", utc=True))
+    model = tiny(model="markov").fit(frame.set_index("time").rename_axis(name))
+    assert model.metrics_["fingerprint"] == tiny(model="markov").fit(frame).metrics_["fingerprint"]
+    found = model.predict(frame.set_index(["sequence", "time"]), time_column="time")
+    assert_frame_equal(found, model.predict(frame, time_column="time"))
+
+
+def test_a_column_of_times_wins_over_the_index(model: GRPP, events: pd.DataFrame) -> None:
+    frame = events.set_index(pd.date_range("2024", periods=len(events), name="timestamp"))
+    assert_frame_equal(model.predict(frame), model.predict(events))
+
+
+def test_timedeltas_are_seconds_and_come_back(tiny: Callable[..., GRPP], events: pd.DataFrame) -> None:
+    frame = events.assign(time=pd.to_timedelta(events["time"] * 1000, unit="ms"))
+    model, in_seconds = tiny().fit(frame), tiny().fit(events)
+    expected = in_seconds.predict(events, now=70_000)["time_q50"]
+    for given in (frame, pl.DataFrame({name: column.to_numpy() for name, column in frame.items()})):
+        found = model.predict(given, now=pd.Timedelta(seconds=70_000))["time_q50"].to_numpy()
+        np.testing.assert_allclose(found / np.timedelta64(1, "s"), expected, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+def test_a_row_may_hold_a_sequence_as_lists(library: Callable, model: GRPP) -> None:
+    lists = {"sequence": [5, 6, 7], "time": [[0, 9], [], [3]], "node": [[10, 20], [], [40]], "labels": [[1], [], []]}
+    rows = {"sequence": [5, 5, 7], "time": [0, 9, 3], "node": [10, 20, 40]}
+    assert model.predict(library(lists)).equals(model.predict(library(rows)))
+    with pytest.raises(ValueError, match="differ in length"):
+        model.predict(library(lists), node_column="labels")
+
+
+def test_fit_looks_at_values_and_remembers(tiny: Callable[..., GRPP], events: pd.DataFrame) -> None:
+    frame = events.rename(columns={"node": "event_id", "sequence": "id"}).assign(label="-", items=[{}] * len(events))
+    model = tiny(model="markov").fit(frame)
+    assert sorted(model.nodes_) == [10, 20, 30, 40]
+    assert model.score(frame.assign(label=events["sequence"] % 2)) == model.score(frame)
+    with pytest.warns(UserWarning, match='"event_id" as its node column'):
+        assert model.score(frame.rename(columns={"event_id": "node"})) == model.score(frame)
+
+
+def test_joined_times_and_no_node(tiny: Callable[..., GRPP]) -> None:
+    frame = pd.DataFrame({"case": np.arange(60) // 3, "on": 240131, "at": np.tile([5959, 10000, 10002], 20)})
+    model = tiny(model="markov").fit(frame, time_column=["on", "at"], time_format="%y%m%d %H%M%S", node_column="none")
+    assert [model.metrics_["data"]["gaps"][key] for key in ("smallest", "largest")] == [1, 2]
+    assert set(model.predict(frame)["node"]) == {"event"}
+
+
+@pytest.mark.parametrize("run", [1, 5000])
+def test_a_long_frame_is_judged_by_its_whole_column(run: int, tiny: Callable[..., GRPP]) -> None:
+    row = np.arange(10_000)
+    frame = pd.DataFrame({"case": row // 10, "time": row, "activity": row // run % 2, "event_id": row % 7})
+    model = tiny(model="markov").fit(frame)
+    assert model.nodes_.dtype == np.int64
+    assert sorted(model.nodes_) == [0, 1]
+    assert '"event_id" could be too' in model.metrics_["data"]["files"][0]["warnings"][0]

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 pub struct Subject {
     /// A run's folder, or its model.safetensors
     run: PathBuf,
-    /// A file of events, a folder (for its test split), or - for standard input
+    /// A file of events, a folder (for its test split), or - for standard input. It is read as the run's data was
     data: PathBuf,
     #[command(flatten)]
     compute: Compute,
@@ -22,7 +22,9 @@ pub struct Subject {
 impl Subject {
     pub fn open(&self, out: Option<&PathBuf>) -> Result<(Box<dyn Device>, Model, Events)> {
         output::check_apart(out, &self.run, Some(&self.data))?;
-        Ok((self.compute.open()?, Model::open(&self.run)?, grpp_gpu::data::load_file(&self.data, &self.read)?))
+        let (device, model) = (self.compute.open()?, Model::open(&self.run)?);
+        let events = grpp_gpu::data::load_file(&self.data, &model.read_options(&self.read))?;
+        Ok((device, model, events))
     }
 }
 

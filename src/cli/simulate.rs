@@ -75,12 +75,13 @@ impl Simulate {
         }
         let (mut device, model) = (self.compute.open()?, Model::open(&self.source)?);
         let sequences = model.simulate(&mut *device, self.events, self.seed, &Terminal::new())?;
+        let clock = model.spec.header.clock.plain();
         output::table(Some(&self.out), &COLUMNS, |row| {
             for (index, sequence) in sequences.iter().enumerate() {
                 for (&time, &node) in sequence.times.iter().zip(&sequence.nodes) {
                     row(&[
                         &index.to_string(),
-                        &model.spec.header.clock.format(Time::from_i64(0), time),
+                        &clock.format(Time::from_i64(0), time),
                         &text_cell(&model.names()[node as usize]),
                     ])?;
                 }

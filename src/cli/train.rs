@@ -37,9 +37,10 @@ impl Data {
 
     pub fn load(&self) -> Result<Sources> {
         let mut sources = grpp_gpu::load(&self.data, &self.read)?;
+        let read = self.read.like(&sources.train);
         for (path, split) in [(&self.valid, &mut sources.valid), (&self.test, &mut sources.test)] {
             if let Some(path) = path {
-                *split = Some(read_events(path, &self.read)?);
+                *split = Some(read_events(path, &read)?);
             }
         }
         sources.graph = self.graph.as_deref().map(read_edges).transpose()?.unwrap_or_default();

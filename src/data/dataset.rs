@@ -164,9 +164,11 @@ fn cuts(sequences: &[Sequence], shares: [f64; 3], by_time: bool, seed: u64) -> V
 impl Dataset {
     pub fn new(sources: &Sources, options: &DataOptions, seed: u64) -> Result<Self> {
         let (files, mut shares, mut notes) = (sources.files(), options.shares()?, Vec::new());
-        if let Some(other) = files.iter().find(|file| file.clock.is_dates() != sources.train.clock.is_dates()) {
+        if let Some(other) = files.iter().find(|file| file.clock.is_numbers() != sources.train.clock.is_numbers()) {
             let (one, other) = (&sources.train.source.file, &other.source.file);
-            return Err(Error::Data(format!("of {one} and {other}, one has dates for times and the other numbers")));
+            return Err(Error::Data(format!(
+                "of {one} and {other}, one has dates or lengths of time for times, and the other numbers"
+            )));
         }
         let summary = Summary::of(&files);
         let (names, mut sequences) = merge(&files, options)?;

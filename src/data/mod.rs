@@ -17,17 +17,23 @@ pub use summary::{Gaps, Summary};
 pub use time_shape::TimeShape;
 
 use crate::Result;
-use crate::input::{Events, ReadOptions, find_splits, read_events};
-use std::path::Path;
+use crate::input::{Events, ReadOptions, find_splits, is_table_in_parts, read_events};
+use std::path::{Path, PathBuf};
 
-/// Reads DATA: a file, a folder of splits, or the name of a built-in set.
+/// Reads DATA: a file, a folder of parts or of splits, or the name of a built-in set.
 pub fn load(data: &Path, options: &ReadOptions) -> Result<Sources> {
-    if !data.is_dir() {
+    if !holds_splits(data) {
         return Ok(Sources::from(load_file(data, options)?));
     }
     let splits = find_splits(data)?;
-    let read = |path: Option<_>| path.map(|path: std::path::PathBuf| read_events(&path, options)).transpose();
-    Ok(Sources { valid: read(splits.valid)?, test: read(splits.test)?, ..read_events(&splits.train, options)?.into() })
+    let train = read_events(&splits.train, options)?;
+    let options = options.like(&train);
+    let read = |path: Option<PathBuf>| path.map(|path| read_events(&path, &options)).transpose();
+    Ok(Sources { valid: read(splits.valid)?, test: read(splits.test)?, ..train.into() })
+}
+
+fn holds_splits(data: &Path) -> bool {
+    data.is_dir() && (find_splits(data).is_ok() || !is_table_in_parts(data))
 }
 
 /// Reads all of a file or a built-in set, or a folder's test split.
@@ -35,7 +41,7 @@ pub fn load_file(data: &Path, options: &ReadOptions) -> Result<Events> {
     if let Some(hawkes) = synthetic::Hawkes::named(data) {
         return hawkes.events(&data.to_string_lossy(), synthetic::EVENTS);
     }
-    if !data.is_dir() {
+    if !holds_splits(data) {
         return Ok(read_events(data, options)?);
     }
     let missing = || crate::Error::Data(format!("{} has no test file; name the file to use", data.display()));

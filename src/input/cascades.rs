@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Format, ReadOptions,
+    Format, ReadOptions, Time,
     collector::Collector,
     error::{Result, bail, error, quoted},
     limits,
@@ -17,12 +17,18 @@ pub enum Layout {
     SpacePairs,
     /// A list of nodes, then `id,time,id,time`, which may start with `name;`
     NetInf(NodeList),
+    /// `name root start count root:0 root/node:delay`
+    Paths,
 }
 
 impl Layout {
     /// `None` for a table.
     pub fn detect(lines: &mut Lines, options: &ReadOptions) -> Result<Option<Self>> {
         let format = options.format;
+        let is_paths = |line: &&str| Paths::of(line).is_some_and(|paths| paths.start_at_root());
+        if format == Some(Format::Paths) || format.is_none() && lines.sample()?.iter().take(2).any(is_paths) {
+            return Ok(Some(Self::Paths));
+        }
         if matches!(format, None | Some(Format::Cascades)) {
             let mut sample = lines.sample()?;
             sample.retain(|line| !line.trim().is_empty() && comment(line).is_none());
@@ -59,6 +65,7 @@ impl Layout {
             Self::CommaPairs => "cascade lines (node,time node,time)",
             Self::SpacePairs => "cascade lines (node time,node time)",
             Self::NetInf(_) => "NetInf cascades (node,time,node,time)",
+            Self::Paths => "cascade paths (name root start count root/node:delay)",
         }
     }
 
@@ -82,6 +89,17 @@ impl Layout {
                     _ => Err(bad_entry(entry)),
                 }
             }),
+            Self::Paths => {
+                let Paths { start, mut entries, .. } = Paths::of(line).ok_or_else(|| bad_entry(line))?;
+                // The delays after a date are in a unit that the file does not name.
+                let start = Time::parse(start).unwrap_or_default();
+                entries.try_for_each(|entry| {
+                    let (path, delay) = entry.rsplit_once(':').ok_or_else(|| bad_entry(entry))?;
+                    let time =
+                        Time::parse(delay).and_then(|delay| start.plus(delay)).ok_or_else(|| bad_entry(entry))?;
+                    event(&time.to_string(), path.rsplit('/').next().unwrap_or(path))
+                })
+            }
             Self::NetInf(list) => {
                 let mut cells = line.trim_end_matches(',').split(',').map(str::trim);
                 while let Some(id) = cells.next() {
@@ -90,6 +108,31 @@ impl Layout {
                 Ok(())
             }
         }
+    }
+}
+
+/// A line as DeepHawkes and CasFlow write it.
+struct Paths<'a> {
+    name: &'a str,
+    root: &'a str,
+    start: &'a str,
+    entries: std::str::SplitAsciiWhitespace<'a>,
+}
+
+impl<'a> Paths<'a> {
+    fn of(line: &'a str) -> Option<Self> {
+        let mut cells = line.splitn(5, if line.contains('\t') { '\t' } else { ' ' }).map(str::trim);
+        let [name, root, start, count, entries] = [(); 5].map(|()| cells.next());
+        count?.parse::<u64>().ok()?;
+        Some(Self { name: name?, root: root?, start: start?, entries: entries?.split_ascii_whitespace() })
+    }
+
+    fn start_at_root(&self) -> bool {
+        let is_entry = |(_, delay): (&str, &str)| Time::parse(delay).is_some();
+        let is_rooted =
+            |entry: &str| entry.strip_prefix(self.root).is_some_and(|rest| rest.starts_with('/') || rest == ":0");
+        self.entries.clone().all(|entry| entry.rsplit_once(':').is_some_and(is_entry))
+            && self.entries.clone().any(is_rooted)
     }
 }
 
@@ -108,8 +151,11 @@ pub fn read(lines: &mut Lines, layout: &Layout, collector: &mut Collector) -> Re
             continue;
         }
         collector.line = Some(number);
-        let named = line.split_once(';').filter(|_| matches!(layout, Layout::NetInf(_)));
-        let (name, line) = named.map_or((None, line), |(name, rest)| (Some(name), rest));
+        let (name, line) = match layout {
+            Layout::NetInf(_) => line.split_once(';').map_or((None, line), |(name, rest)| (Some(name), rest)),
+            Layout::Paths => (Paths::of(line).map(|paths| paths.name), line),
+            _ => (None, line),
+        };
         let sequence = collector.builder.new_sequence(name).map_err(|error| error.at_line(number))?;
         layout
             .events(line, |time, node| collector.push(sequence, time, node))

@@ -1,21 +1,14 @@
+//! What a header says of the columns' roles: by flags, then as in the training data, then by the usual names.
+
+use std::collections::BTreeMap;
+
 use super::{
     ColumnNames, ReadOptions,
-    error::{Result, bail, error, listed, quoted},
+    error::{Result, bail, listed, quoted},
+    guess::Spread,
+    header::Header,
+    reading::{Column, Roles},
 };
-
-/// Usual headers, in lower case with letters and digits only. Each also matches with one of these endings.
-const ENDINGS: &[&str] = &["", "s", "id", "ids", "name", "idx", "index", "key", "no", "number"];
-const SEQUENCE: &str = "sequence seq cascade case caseconcept trace";
-const GROUP: &str = "session episode thread ticket story meme topic hashtag trajectory conversation incident";
-const TIME: &str = "time timestamp datetime timesincestart eventtime timetimestamp unixtime";
-const VAGUE_TIME: &str = "t ts date when created createdat createdutc occurredat epoch";
-const NODE: &str = "node vertex";
-const ACTIVITY: &str = "activity concept mark";
-const KIND: &str = "type eventtype typeevent event action category label kind dimension item";
-/// The node in a cascade, but the sequence in a log of what each actor did.
-const ACTOR: &str = "user actor account author customer patient subject person member entity device host site";
-/// Words that make a header with "time" in it something other than the event's time.
-const NOT_A_TIME: &[&str] = &["last", "prev", "next", "delta", "gap", "diff", "inter", "zone", "spent", "birth"];
 
 /// Which columns of a table hold what, as indices from 0.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,49 +18,20 @@ pub struct Columns {
     /// If set, `time` holds only the time of day.
     pub date: Option<usize>,
     pub time: usize,
+    /// The columns that are joined to `time`, in order.
+    pub rest_of_time: Vec<usize>,
+    /// [`Self::NO_NODE`] for a plain list of times.
     pub node: usize,
     /// From `--where`: a column, and the values it may have.
     pub filters: Vec<(usize, Vec<String>)>,
 }
 
 impl Columns {
+    pub const NO_NODE: usize = usize::MAX;
+
     /// Finds the columns that `options` names, and the rest by their usual names.
     pub fn find(header: &[impl AsRef<str>], options: &ReadOptions) -> Result<Self> {
-        let names: Vec<&str> = header.iter().map(|name| name.as_ref().trim()).collect();
-        let mut header = Header { keys: names.iter().map(|name| key(name)).collect(), names, taken: vec![] };
-        let filters = header.filters(&options.r#where)?;
-        let one_sequence = options.sequence_column.as_deref() == Some("none") && !header.names.contains(&"none");
-        let sequence = header.claim(options.sequence_column.as_deref().filter(|_| !one_sequence))?;
-        let mut time = header.claim(options.time_column.as_deref())?;
-        let node = header.claim(options.node_column.as_deref())?;
-
-        let position = |name| header.keys.iter().position(|key| key == name);
-        let date = position("date").filter(|_| time.is_none() && position("time").is_some());
-        header.taken.extend(date);
-        time = header.or_usual(time, "time", &[&among(&[TIME]), &mentions_time, &among(&[VAGUE_TIME])])?;
-        let time = time.ok_or_else(|| header.missing("time"))?;
-
-        let mut sequence = sequence;
-        if !one_sequence {
-            sequence = header.or_usual(sequence, "sequence", &[&among(&[SEQUENCE]), &among(&[GROUP])])?;
-        }
-        let actor_is_free = sequence.is_some() || one_sequence;
-        let rivals: &[&str] = if actor_is_free { &[KIND, ACTOR] } else { &[KIND] };
-        // "event id" is the last resort, since it may only number the rows.
-        let kind = |key: &str| key != "eventid" && among(rivals)(key);
-        let tiers: [Test; 5] = [&among(&[NODE]), &among(&[ACTIVITY]), &kind, &among(&[ACTOR]), &among(&[KIND])];
-        let node = header.or_usual(node, "node", &tiers)?.ok_or_else(|| header.missing("node"))?;
-
-        if !one_sequence {
-            sequence = header.or_usual(sequence, "sequence", &[&among(&[ACTOR])])?;
-            if let (None, Some(&id)) = (sequence, header.free(&|key| key == "id").first()) {
-                let id = header.names[id];
-                bail!(
-                    "column {id:?} may name sequences or rows: pass --sequence-column {id} or --sequence-column none"
-                );
-            }
-        }
-        Ok(Self { sequence, date, time, node, filters })
+        Ok(Plan::new(Header::new(header), options)?.guess(&|_| Spread::UNKNOWN)?.0)
     }
 
     /// Whether a row passes `--where`.
@@ -76,113 +40,174 @@ impl Columns {
     }
 
     pub fn names(&self, header: &[impl AsRef<str>]) -> ColumnNames {
-        let name = |column: usize| match header[column].as_ref().trim() {
-            "" => format!("column {}", column + 1),
-            name => name.to_owned(),
-        };
-        let used = self.used();
+        let (header, used) = (Header::new(header), self.used());
+        let name = |column| header.name(column);
         ColumnNames {
             sequence: self.sequence.map(name),
-            time: self.date.map_or(String::new(), |date| name(date) + " + ") + &name(self.time),
-            node: name(self.node),
-            unused: (0..header.len()).filter(|column| !used.contains(column)).map(name).collect(),
+            time: self.time_parts().map(name).collect::<Vec<_>>().join(" + "),
+            node: self.node_column().map_or("none".into(), name),
+            unused: (0..header.names.len()).filter(|column| !used.contains(column)).map(name).collect(),
         }
     }
 
-    pub(crate) fn used(&self) -> Vec<usize> {
-        let roles = [self.sequence, self.date, Some(self.time), Some(self.node)];
-        roles.into_iter().flatten().chain(self.filters.iter().map(|filter| filter.0)).collect()
+    pub(super) fn time_parts(&self) -> impl Iterator<Item = usize> {
+        self.date.into_iter().chain([self.time]).chain(self.rest_of_time.iter().copied())
+    }
+
+    pub(super) fn time_text(&self, cells: &[String]) -> String {
+        self.time_parts().filter_map(|column| cells.get(column).cloned()).collect::<Vec<_>>().join(" ")
+    }
+
+    pub(super) fn node_column(&self) -> Option<usize> {
+        (self.node != Self::NO_NODE).then_some(self.node)
+    }
+
+    pub(super) fn with_roles(&self) -> Vec<usize> {
+        self.time_parts().chain(self.sequence).chain(self.node_column()).collect()
+    }
+
+    pub(super) fn used(&self) -> Vec<usize> {
+        self.with_roles().into_iter().chain(self.filters.iter().map(|filter| filter.0)).collect()
     }
 }
 
-type Test<'a> = &'a dyn Fn(&str) -> bool;
-
-struct Header<'a> {
-    names: Vec<&'a str>,
-    keys: Vec<String>,
-    taken: Vec<usize>,
+/// All that can be said from the header alone. The values may be needed to guess the sequence and the node.
+pub struct Plan {
+    pub header: Header,
+    /// A role that is left to guess has no column here.
+    pub columns: Columns,
+    pub guesses_sequence: bool,
+    pub guesses_node: bool,
+    /// Columns that the training data had, and did not take for its sequence.
+    pub passed_over: Vec<usize>,
+    /// The file is for a model, so it may well be a few events at one node.
+    pub follows_training: bool,
+    /// The training data's columns that this file lacks, with their roles.
+    lacking: Vec<(&'static str, String)>,
 }
 
-impl Header<'_> {
-    fn lookup(&self, given: &str) -> Result<usize> {
-        let (count, given_key) = (self.names.len(), key(given));
-        let exact = self.names.iter().position(|name| !name.is_empty() && *name == given.trim());
-        let numbered = || given.parse::<usize>().ok().filter(|number| (1..=count).contains(number)).map(|n| n - 1);
-        let similar = || self.keys.iter().position(|key| !key.is_empty() && *key == given_key);
-        let column = exact.or_else(numbered).or_else(similar);
-        column.ok_or_else(|| error!("there is no column {}; {}", quoted(given), self.describe()))
-    }
+impl Plan {
+    pub fn new(header: Header, options: &ReadOptions) -> Result<Self> {
+        let (trained, mut taken, mut lacking) = (options.trained_roles(), vec![], vec![]);
+        // For each role: its columns, which may be none at all, or `None` if it is left to guess.
+        let mut given = |flags: Vec<&String>, is_optional: bool| -> Result<Option<Vec<usize>>> {
+            match flags[..] {
+                [] => return Ok(None),
+                [flag] if is_optional && flag == "none" && !header.names.contains(flag) => return Ok(Some(vec![])),
+                _ => {}
+            }
+            let start = taken.len();
+            for flag in flags {
+                let column = header.lookup(flag)?;
+                if taken.contains(&column) {
+                    bail!("column {} is given for two of sequence, time and node", quoted(flag));
+                }
+                taken.push(column);
+            }
+            Ok(Some(taken[start..].to_vec()))
+        };
+        let mut sequence = given(options.sequence_column.iter().collect(), true)?;
+        let mut time = given(options.all_time_columns(), false)?;
+        let mut node = given(options.node_column.iter().collect(), true)?;
 
-    fn claim(&mut self, given: Option<&str>) -> Result<Option<usize>> {
-        let Some(given) = given else { return Ok(None) };
-        let column = self.lookup(given)?;
-        if self.taken.contains(&column) {
-            bail!("column {} is given for two of sequence, time and node", quoted(given));
-        }
-        self.taken.push(column);
-        Ok(Some(column))
-    }
-
-    fn filters(&self, conditions: &[String]) -> Result<Vec<(usize, Vec<String>)>> {
-        let mut filters = std::collections::BTreeMap::<_, Vec<_>>::new();
-        for condition in conditions {
-            let Some((column, value)) = condition.split_once('=') else {
-                bail!("--where takes COLUMN=VALUE, not {}", quoted(condition));
+        let mut passed_over = vec![];
+        if let Some(roles) = trained {
+            let mut recall = |role, known: &mut Option<Vec<usize>>, columns: &[Column]| {
+                if known.is_none() {
+                    let free = |column| header.find(column).filter(|found| !taken.contains(found));
+                    *known = columns.iter().map(free).collect();
+                    match known {
+                        Some(found) => taken.extend(&*found),
+                        None => lacking.push((role, listed(columns.iter().map(Column::to_string)))),
+                    }
+                }
             };
-            filters.entry(self.lookup(column)?).or_default().push(value.trim().to_owned());
+            recall("time", &mut time, &roles.time);
+            recall("node", &mut node, roles.node.as_slice());
+            // Training on one long sequence does not stop another file from holding many.
+            roles.sequence.iter().for_each(|column| recall("sequence", &mut sequence, std::slice::from_ref(column)));
+            passed_over.extend(roles.passed_over.iter().filter_map(|column| header.find(column)));
         }
-        Ok(filters.into_iter().collect())
+
+        let (date, time) = match time {
+            Some(time) => (None, time),
+            None => usual_time(&header, &taken, options.time_format.as_deref())?,
+        };
+        let columns = Columns {
+            sequence: sequence.as_ref().and_then(|found| found.first().copied()),
+            date,
+            time: time[0],
+            rest_of_time: time[1..].to_vec(),
+            node: node.as_ref().and_then(|found| found.first().copied()).unwrap_or(Columns::NO_NODE),
+            filters: filters(&header, options, &mut lacking)?,
+        };
+        let (guesses_sequence, guesses_node) = (sequence.is_none(), node.is_none());
+        let follows_training = options.training.is_some();
+        let plan = Self { header, columns, guesses_sequence, guesses_node, passed_over, follows_training, lacking };
+        if guesses_node && plan.node_candidates().is_empty() {
+            plan.header.only(&[], "node")?;
+        }
+        Ok(plan)
     }
 
-    fn free(&self, test: Test) -> Vec<usize> {
-        (0..self.keys.len()).filter(|column| !self.taken.contains(column) && test(&self.keys[*column])).collect()
-    }
-
-    /// Keeps a column that is known, or else takes the only match in the first tier that has any.
-    fn or_usual(&mut self, known: Option<usize>, role: &str, tiers: &[Test]) -> Result<Option<usize>> {
-        let matches = tiers.iter().filter(|_| known.is_none()).map(|tier| self.free(tier)).find(|it| !it.is_empty());
-        match matches.as_deref() {
-            None => Ok(known),
-            Some(&[column]) => {
-                self.taken.push(column);
-                Ok(Some(column))
-            }
-            Some(columns) => {
-                let names = listed(columns.iter().map(|&column| self.names[column]));
-                bail!("the {role} could be in any of the columns {names}: choose one with --{role}-column")
-            }
+    /// What a later file needs to be read like this one.
+    pub fn roles(&self, chosen: &Columns) -> Roles {
+        let column = |index| self.header.column(index);
+        let others = self.sequence_candidates().into_iter().filter(|&other| Some(other) != chosen.sequence);
+        Roles {
+            sequence: chosen.sequence.map(column),
+            time: chosen.time_parts().map(column).collect(),
+            node: chosen.node_column().map(column),
+            filters: chosen.filters.iter().map(|(index, values)| (column(*index), values.clone())).collect(),
+            passed_over: others.map(column).collect(),
         }
     }
 
-    fn missing(&self, role: &str) -> super::InputError {
-        error!("no column is named like a {role}: pass --{role}-column; {}", self.describe())
-    }
-
-    fn describe(&self) -> String {
-        match self.names.iter().all(|name| name.is_empty()) {
-            true => format!("the columns have no names, and are numbered 1 to {}", self.names.len()),
-            false => format!("the columns are {}", listed(&self.names)),
-        }
-    }
-}
-
-/// "Case ID", "case_id" and "Time (s)" become "caseid", "caseid" and "time".
-pub(super) fn key(name: &str) -> String {
-    let name = name.split(['(', '[']).next().unwrap_or(name);
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-}
-
-pub(super) fn among<'a>(lists: &'a [&str]) -> impl Fn(&str) -> bool + 'a {
-    move |key| {
-        let mut usual = lists.iter().flat_map(|list| list.split(' '));
-        usual.any(|word| {
-            key == word || word.len() > 2 && key.strip_prefix(word).is_some_and(|end| ENDINGS.contains(&end))
+    /// Says where the file could not be read like the training data.
+    pub fn differences(&self, chosen: &Columns) -> impl Iterator<Item = String> {
+        self.lacking.iter().map(|(role, trained)| {
+            let columns: Vec<usize> = match *role {
+                "sequence" => chosen.sequence.into_iter().collect(),
+                "time" => chosen.time_parts().collect(),
+                "node" => chosen.node_column().into_iter().collect(),
+                _ => vec![],
+            };
+            let instead = if columns.is_empty() { "none".into() } else { self.header.listed(&columns) };
+            format!("training had {trained} as its {role} column, and here {instead} is used")
         })
     }
 }
 
-fn mentions_time(key: &str) -> bool {
-    let dated = key.ends_with("date") && !["update", "candidate"].iter().any(|word| key.ends_with(word));
-    let timed = key.starts_with("time") || key.ends_with("time") || key.contains("timestamp");
-    (timed || dated) && !NOT_A_TIME.iter().any(|word| key.contains(word))
+/// The date's column, if the time of day is apart from it, and the time's.
+fn usual_time(header: &Header, taken: &[usize], format: Option<&str>) -> Result<(Option<usize>, Vec<usize>)> {
+    let free = |key| header.own(key).filter(|column| !taken.contains(column));
+    let parts = header.date_parts(taken);
+    Ok(match (format, free("date").zip(free("time"))) {
+        (Some(format), _) if !parts.is_empty() && format.split_whitespace().count() == parts.len() => (None, parts),
+        (Some(_), Some((date, time))) => (None, vec![date, time]),
+        (None, Some((date, time))) => (Some(date), vec![time]),
+        (_, None) => (None, vec![header.only(&header.times(taken), "time")?]),
+    })
+}
+
+/// The conditions of `--where`, and those of training on the other columns.
+fn filters(
+    header: &Header,
+    options: &ReadOptions,
+    lacking: &mut Vec<(&'static str, String)>,
+) -> Result<Vec<(usize, Vec<String>)>> {
+    let mut filters = BTreeMap::<_, Vec<_>>::new();
+    for condition in options.conditions() {
+        let Some((column, value)) = condition.split_once('=') else {
+            bail!("--where takes COLUMN=VALUE, not {}", quoted(condition));
+        };
+        filters.entry(header.lookup(column)?).or_default().push(value.trim().to_owned());
+    }
+    for (column, values) in options.trained_filters() {
+        match header.find(column) {
+            Some(found) => _ = filters.entry(found).or_insert_with(|| values.clone()),
+            None => lacking.push(("--where", quoted(&column.to_string()))),
+        }
+    }
+    Ok(filters.into_iter().collect())
 }

@@ -17,7 +17,8 @@ const SEPARATORS: [(u8, &str); 5] =
 /// The cells of one row, reused for the next.
 pub struct Row {
     pub separator: u8,
-    pub separator_name: &'static str,
+    /// Such as "comma-separated".
+    pub kind: String,
     quoted: csv_core::Reader,
     text: String,
     cells: Vec<Range<usize>>,
@@ -25,12 +26,20 @@ pub struct Row {
 }
 
 impl Row {
+    fn new(separator: u8, kind: String) -> Self {
+        let quoted = csv_core::ReaderBuilder::new().delimiter(separator).build();
+        Self { separator, kind, quoted, text: String::new(), cells: vec![], ends: vec![0; limits::COLUMNS] }
+    }
+
+    /// For a single column. UTF-8 has no such byte.
+    pub fn whole_lines() -> Self {
+        Self::new(0xff, "one-column".into())
+    }
+
     /// Takes the separator that splits the most lines of `sample`, and returns their usual number of cells too.
     pub fn detect(sample: &[&str]) -> Option<(Self, usize)> {
         let scored = SEPARATORS.into_iter().rev().filter_map(|(separator, separator_name)| {
-            let quoted = csv_core::ReaderBuilder::new().delimiter(separator).build();
-            let ends = vec![0; limits::COLUMNS];
-            let mut row = Self { separator, separator_name, quoted, text: String::new(), cells: vec![], ends };
+            let mut row = Self::new(separator, format!("{separator_name}-separated"));
             let lines = sample.iter().filter(|line| !line.trim().is_empty() && comment(line).is_none());
             let widths: Vec<usize> = lines.map(|line| row.cells_of(line).len()).filter(|&width| width > 1).collect();
             let count = |width: usize| widths.iter().filter(|&&other| other == width).count();

@@ -1,16 +1,17 @@
 use std::{io::Read, path::Path};
 
 use super::{
-    Decimal, InputError, Time,
+    Decimal, InputError, Time, apostrophes,
     cascades::NodeList,
-    columns::{among, key},
     delimited::Row,
     error::{Result, bail, error, listed, quoted},
     events::checked_name,
+    header::{among, key},
     json,
     lines::{Lines, comment},
     notation::{is_missing, parse_number},
     stream::{self, Stream},
+    xes,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,7 +39,7 @@ pub fn read_edges_from(bytes: impl Read, name: &str) -> Result<Vec<Edge>> {
 fn read(stream: Stream) -> Result<Vec<Edge>> {
     let is_binary = stream.binary_format()?.is_some();
     let text = if is_binary { None } else { Some(stream.into_text(None)?) };
-    let Some(text) = text.filter(|text| !json::is_start(&text.head)) else {
+    let Some(text) = text.filter(|text| !json::is_start(&text.head) && !xes::is_xml(&text.head)) else {
         bail!("an edge list must be a text table: source, target and, if there is one, weight");
     };
     let mut lines = Lines::new(text.reader);
@@ -53,7 +54,12 @@ fn read(stream: Stream) -> Result<Vec<Edge>> {
         bail!("there are no edges: each needs a source and a target")
     };
     let rows: Vec<_> = sample.iter().map(|line| row.cells_of(line)).collect();
-    let layout = Layout::find(&rows).map_err(|error| error.at_line(first_line))?;
+    // InfoPath gives each edge's rate over time, as pairs of a time and a rate.
+    let varies = list.is_some() && rows.first().is_some_and(|row| row.len() > 3);
+    let layout = match varies {
+        true => Layout { lines_above: 0, width: 2, source: 0, target: 1, weight: None },
+        false => Layout::find(&rows).map_err(|error| error.at_line(first_line))?,
+    };
     let Layout { width, source, target, weight, .. } = layout;
     lines.skip(layout.lines_above)?;
 
@@ -67,12 +73,15 @@ fn read(stream: Stream) -> Result<Vec<Edge>> {
             Ok::<_, InputError>(checked_name(name, role)?.into_owned())
         };
         let edge = || {
-            if row.len() < width || row.iter().skip(width).any(|cell| !cell.is_empty()) {
+            if row.len() < width || !varies && row.iter().skip(width).any(|cell| !cell.is_empty()) {
                 bail!("the row has {} cells and the first has {width}", row.len());
             }
-            // NetworkX writes "{}" after an edge that has no attributes.
-            let weight =
-                weight.map(|column| row.get(column)).filter(|&text| text != "{}").map_or(Ok(1.0), parse_weight)?;
+            let weight = match weight.map(|column| row.get(column)) {
+                _ if varies => mean_rate(&row)?,
+                // NetworkX writes "{}" after an edge that has no attributes.
+                None | Some("{}") => 1.0,
+                Some(text) => parse_weight(text)?,
+            };
             Ok(Edge { source: name(source, "source")?, target: name(target, "target")?, weight })
         };
         edges.push(edge().map_err(|error| error.at_line(line))?);
@@ -80,7 +89,14 @@ fn read(stream: Stream) -> Result<Vec<Edge>> {
     if edges.is_empty() {
         bail!("there are no edges");
     }
+    apostrophes::remove(edges.iter_mut().flat_map(|edge| [&mut edge.source, &mut edge.target]), &[]);
     Ok(edges)
+}
+
+fn mean_rate(row: &Row) -> Result<f64> {
+    let cells: Vec<&str> = row.iter().skip(2).filter(|cell| !cell.is_empty()).collect();
+    let (pairs @ [_, ..], []) = cells.as_chunks() else { bail!("the edge should have pairs of a time and a rate") };
+    pairs.iter().map(|[_, rate]| Ok(parse_weight(rate)? / pairs.len() as f64)).sum()
 }
 
 struct Layout {

@@ -19,8 +19,9 @@ impl InputError {
         Self { file: None, line: None, item: None, cause: cause.into() }
     }
 
+    /// Keeps a file that is already known, which is then one part of a folder.
     pub fn in_file(self, file: &str) -> Self {
-        Self { file: Some(file.to_owned()), ..self }
+        Self { file: self.file.or_else(|| Some(file.to_owned())), ..self }
     }
 
     /// Keeps a line that is already known, since that one is nearer to the cause.
@@ -30,6 +31,12 @@ impl InputError {
 
     pub fn at_item(self, item: String) -> Self {
         Self { item: self.item.or(Some(item)), ..self }
+    }
+
+    /// Builds a path such as "item 3, event 7" from the inside out.
+    pub(super) fn within(mut self, kind: &str, index: usize) -> Self {
+        let inner = self.item.take().map_or(String::new(), |inner| format!(", {inner}"));
+        self.at_item(format!("{kind} {}{inner}", index + 1))
     }
 
     fn place(&self) -> String {

@@ -6,6 +6,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::{
     Clock, Source, Time,
     error::{Result, bail, quoted},
+    guess::Spread,
     limits,
 };
 
@@ -68,7 +69,7 @@ impl EventsBuilder {
         match source.removed_by_where {
             _ if !rows.is_empty() => {}
             0 => bail!("there are no events"),
-            removed => bail!("--where removed all {removed} rows"),
+            removed => bail!("--where removed all {removed} rows; --where none keeps them"),
         }
         rows.sort_unstable_by(|a, b| {
             a.sequence.cmp(&b.sequence).then_with(|| a.time.cmp(&b.time)).then(a.position.cmp(&b.position))
@@ -109,15 +110,14 @@ impl EventsBuilder {
     }
 
     pub(super) fn push_to(&mut self, sequence: u32, time: Time, node: &str) -> Result<()> {
-        if self.rows.len() == limits::EVENTS {
-            bail!("there are more than {} events, which is the limit", limits::EVENTS);
-        }
-        if self.rows.try_reserve(1).is_err() {
-            bail!("there is no memory for more than {} events", self.rows.len());
-        }
+        reserve_event(&mut self.rows)?;
         let node = self.nodes.index_of(node, "node")?;
         self.rows.push(Row { sequence, time, position: self.rows.len() as u32, node });
         Ok(())
+    }
+
+    pub(super) fn node_spread(&self) -> Spread {
+        Spread { rows: self.rows.len(), distinct: self.nodes.names.len() }
     }
 
     pub(super) fn correct_time(&mut self, row: usize, time: Time) {
@@ -132,6 +132,17 @@ impl EventsBuilder {
             rows.iter_mut().rev().zip(start as u32..).for_each(|(row, position)| row.position = position);
         }
     }
+}
+
+#[inline]
+pub(super) fn reserve_event<T>(rows: &mut Vec<T>) -> Result<()> {
+    if rows.len() == limits::EVENTS {
+        bail!("there are more than {} events, which is the limit", limits::EVENTS);
+    }
+    if rows.try_reserve(1).is_err() {
+        bail!("there is no memory for more than {} events", rows.len());
+    }
+    Ok(())
 }
 
 #[derive(Default)]

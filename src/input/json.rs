@@ -108,8 +108,12 @@ impl<'a> Tree<'a> for Json<'a> {
         shape.map_err(|error| error!("this is not valid JSON: {error} of the value"))
     }
 
-    fn is_collection(&self, node: Self::Node) -> bool {
-        node.get().starts_with(['[', '{'])
+    fn is_list(&self, node: Self::Node) -> bool {
+        node.get().starts_with('[')
+    }
+
+    fn is_record(&self, node: Self::Node) -> bool {
+        node.get().starts_with('{')
     }
 
     fn line(&mut self, node: Self::Node) -> Option<u64> {

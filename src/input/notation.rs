@@ -1,147 +1,146 @@
-//! Reads a column of times. One value can have two readings (01/02/2024, 1,234), so every notation that has fitted so
-//! far stays in the running, and the whole column decides.
+//! The ways of writing a time.
+
+use serde::{Deserialize, Serialize};
 
 use super::{
-    Clock, DateOrder, Decimal, EventsBuilder, InputError, ReadOptions, Time,
-    dates::{self, Date},
-    error::{Result, error, quoted},
+    Clock, DateOrder, Decimal, EventsBuilder, Time,
+    dates::{self, Date, is_time_of_day},
+    durations,
+    error::Result,
+    time_format::{self, Cycle, Local},
 };
 
-#[derive(Clone, Copy, PartialEq)]
-enum Notation {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notation {
     Number(Decimal),
     /// 20240131 or 20240131235959, whose gaps would be wrong if they were taken as numbers.
     CompactDate,
     Date(DateOrder),
+    /// A length of time since some start.
+    Elapsed,
+    /// `--time-format`
+    Pattern(String),
 }
 
-struct Candidate {
-    notation: Notation,
-    /// The date patterns met so far.
+/// Dates such as 2024-01-31, which every order reads alike and which are therefore read once.
+#[derive(Default)]
+pub struct PlainDates {
     patterns: Vec<String>,
+    /// The current row's, once it has been looked for.
+    pub current: Option<Option<Date>>,
+}
+
+/// A notation that has read every row so far.
+pub struct Candidate {
+    pub notation: Notation,
+    /// The date patterns met so far, other than plain ones.
+    pub patterns: Vec<String>,
     /// The zone of the first date, once there is one.
     first_offset: Option<Option<i32>>,
     offset_varies: bool,
+    /// The earliest and the latest of the dates that depend on the order.
+    range: Option<[Time; 2]>,
+    /// All rows, if the pattern leaves their year or their date to be worked out.
+    cyclic: Option<(Cycle, Vec<Local>)>,
+    /// Some length of time could not be a time of day.
+    pub is_surely_elapsed: bool,
     /// The rows that this notation reads differently from what the builder was given.
-    corrections: Vec<(usize, Time)>,
+    pub corrections: Vec<(usize, Time)>,
 }
 
 impl Candidate {
-    fn read(&mut self, text: &str) -> Option<Time> {
-        let date = match self.notation {
-            Notation::Number(decimal) => return parse_number(text, decimal),
+    pub fn new(notation: Notation) -> Self {
+        Self {
+            notation,
+            patterns: vec![],
+            first_offset: None,
+            offset_varies: false,
+            range: None,
+            cyclic: None,
+            is_surely_elapsed: false,
+            corrections: vec![],
+        }
+    }
+
+    pub fn read(&mut self, text: &str, plain: &mut PlainDates) -> Option<Time> {
+        let Date { time, offset } = match &self.notation {
+            Notation::Number(decimal) => return parse_number(text, *decimal),
+            Notation::Elapsed => {
+                let nanos = durations::parse(text)?;
+                self.is_surely_elapsed |= nanos >= durations::DAY || !is_time_of_day(text);
+                return Some(Time::from_unix_nanos(nanos));
+            }
             Notation::CompactDate => {
                 let pattern = dates::compact_pattern(text)?;
                 self.patterns.resize(1, pattern.into());
                 dates::parse(pattern, text)?
             }
-            Notation::Date(order) => match self.patterns.iter().find_map(|pattern| dates::parse(pattern, text)) {
-                Some(date) => date,
-                None => {
-                    let (pattern, date) = dates::search(text, order)?;
-                    self.patterns.push(pattern);
-                    date
+            Notation::Date(order) => self.read_date(text, *order, plain)?,
+            Notation::Pattern(pattern) => {
+                let (local, cycle) = time_format::parse(pattern, text).ok()?;
+                if let Some(cycle) = cycle {
+                    self.cyclic.get_or_insert((cycle, vec![])).1.push(local);
                 }
-            },
+                local.date()
+            }
         };
-        let Date { time, offset } = date;
         let first = *self.first_offset.get_or_insert(offset);
         self.offset_varies |= offset != first;
         (first.is_some() == offset.is_some()).then_some(time)
     }
 
-    fn clock(&self) -> Clock {
-        match self.patterns.iter().max_by_key(|pattern| pattern.len()) {
-            Some(pattern) => {
-                Clock::with_pattern(pattern, self.first_offset.flatten()).with_varying_offset(self.offset_varies)
-            }
-            None if self.notation == Notation::Number(Decimal::Comma) => Clock::numbers().with_decimal_comma(),
-            None => Clock::numbers(),
+    fn read_date(&mut self, text: &str, order: DateOrder, plain: &mut PlainDates) -> Option<Date> {
+        let known = |patterns: &[String]| patterns.iter().find_map(|pattern| dates::parse(pattern, text));
+        if let Some(date) = *plain.current.get_or_insert_with(|| known(&plain.patterns)) {
+            return Some(date);
         }
-    }
-}
-
-pub struct TimeParser {
-    candidates: Vec<Candidate>,
-    rows: usize,
-    first: String,
-    /// The first value with two readings, and its line.
-    doubt: Option<(String, Option<u64>)>,
-    /// Without a sign of decimal commas, 1.234 is taken to be a little over one.
-    pub commas_likely: bool,
-}
-
-impl TimeParser {
-    pub fn new(options: &ReadOptions) -> Self {
-        use {DateOrder::*, Decimal::*};
-        let allowed = |notation: &Notation| match *notation {
-            Notation::Number(decimal) => options.decimal.is_none_or(|given| given == decimal),
-            Notation::CompactDate => options.decimal.is_none() && options.time_unit.is_none(),
-            Notation::Date(order) => options.date_order.is_none_or(|given| given == order),
+        let date = match known(&self.patterns) {
+            Some(date) => date,
+            None => {
+                let (pattern, date) = dates::search(text, order)?;
+                if dates::order_of(&pattern).is_none() {
+                    plain.patterns.push(pattern);
+                    return *plain.current.insert(Some(date));
+                }
+                self.patterns.push(pattern);
+                date
+            }
         };
-        let numbers = [Point, Comma].map(Notation::Number);
-        let candidates = (numbers.into_iter().chain([Notation::CompactDate]).chain([Dmy, Mdy].map(Notation::Date)))
-            .filter(allowed)
-            .map(|notation| Candidate {
-                notation,
-                patterns: vec![],
-                first_offset: None,
-                offset_varies: false,
-                corrections: vec![],
-            });
-        Self { candidates: candidates.collect(), rows: 0, first: String::new(), doubt: None, commas_likely: false }
+        let [earliest, latest] = self.range.unwrap_or([date.time; 2]);
+        self.range = Some([earliest.min(date.time), latest.max(date.time)]);
+        Some(date)
     }
 
-    /// Reads the next row's time. [`Self::settle`] corrects it if another notation wins.
-    pub fn parse(&mut self, text: &str, line: Option<u64>) -> Result<Time> {
-        let mut reading = None;
-        self.candidates.retain_mut(|candidate| {
-            let Some(time) = candidate.read(text) else { return false };
-            if *reading.get_or_insert(time) != time {
-                candidate.corrections.push((self.rows, time));
-                self.doubt.get_or_insert_with(|| (text.to_owned(), line));
-                self.commas_likely |= text.contains(',');
-            }
-            true
-        });
-        let time = reading.ok_or_else(|| self.refusal(text))?;
-        if self.rows == 0 {
-            self.first = text.to_owned();
-        }
-        self.rows += 1;
-        Ok(time)
+    pub fn span(&self) -> f64 {
+        self.range.map_or(0.0, |[earliest, latest]| latest.since(earliest))
     }
 
-    pub fn settle(self, builder: &mut EventsBuilder) -> Result<Clock> {
-        let compact = self.candidates.iter().find(|candidate| candidate.notation == Notation::CompactDate);
-        let winner = match (compact, &self.candidates[..], self.doubt) {
-            (Some(compact), ..) => compact,
-            (None, [first, second, ..], Some((text, line))) if !second.corrections.is_empty() => {
-                let advice = match first.notation {
-                    Notation::Date(_) => Some("may start with the day or the month: pass --date-order dmy or mdy"),
-                    _ if self.commas_likely => Some("may have decimals or thousands: pass --decimal point or comma"),
-                    _ => None,
-                };
-                advice.map_or(Ok(first), |advice| Err(error!("the time {} {advice}", quoted(&text)).at_line(line)))?
-            }
-            (None, candidates, _) => candidates.first().ok_or_else(|| error!("no times could be read"))?,
+    /// The days of any whole month, 1 to 28, span 27 years if they are read as years.
+    pub fn takes_days_for_years(&self) -> bool {
+        self.notation == Notation::Date(DateOrder::Ymd) && self.span() >= 27.0 * 365.0 * 86_400.0
+    }
+
+    /// Puts this notation's times in the builder, and returns their clock.
+    pub fn apply(&self, builder: &mut EventsBuilder, plain: &PlainDates) -> Result<Clock> {
+        self.corrections.iter().for_each(|&(row, time)| builder.correct_time(row, time));
+        let dates = |pattern: &String| {
+            Clock::with_pattern(pattern, self.first_offset.flatten()).with_varying_offset(self.offset_varies)
         };
-        winner.corrections.iter().for_each(|&(row, time)| builder.correct_time(row, time));
-        Ok(winner.clock())
-    }
-
-    fn refusal(&self, text: &str) -> InputError {
-        let (value, first) = (quoted(text), quoted(&self.first));
-        match text.parse::<f64>() {
-            _ if is_missing(text) => error!("the time is missing ({value})"),
-            Ok(_) if !is_time(text) => error!("the time {value} is infinite or out of range"),
-            _ if !is_time(text) => error!("the time {value} is not a number, nor a date such as 2024-01-31 18:30:00"),
-            _ if self.rows == 0 => error!("the time {value} does not fit the --date-order or --decimal given"),
-            _ => error!(
-                "the time {value} is not written like the times before it, such as {first}: all must be numbers with \
-                 one decimal mark, or dates with one order of day and month, all with a zone or all without"
-            ),
-        }
+        Ok(match &self.notation {
+            Notation::Number(Decimal::Point) => Clock::numbers(),
+            Notation::Number(Decimal::Comma) => Clock::numbers().with_decimal_comma(),
+            Notation::Elapsed => Clock::elapsed(),
+            Notation::CompactDate | Notation::Date(_) => {
+                let longest = plain.patterns.iter().chain(&self.patterns).max_by_key(|pattern| pattern.len());
+                longest.map_or_else(Clock::numbers, dates)
+            }
+            Notation::Pattern(pattern) => {
+                let times = self.cyclic.as_ref().map_or(Ok(vec![]), |(cycle, rows)| cycle.unroll(rows))?;
+                times.iter().enumerate().for_each(|(row, &time)| builder.correct_time(row, time));
+                dates(pattern).with_custom_pattern(times.into_iter().max())
+            }
+        })
     }
 }
 
@@ -152,7 +151,7 @@ pub fn is_missing(text: &str) -> bool {
 /// Whether any notation reads `text`.
 pub fn is_time(text: &str) -> bool {
     [Decimal::Point, Decimal::Comma].into_iter().any(|decimal| parse_number(text, decimal).is_some())
-        || [DateOrder::Dmy, DateOrder::Mdy].into_iter().any(|order| dates::search(text, order).is_some())
+        || DateOrder::ALL.into_iter().any(|order| dates::search(text, order).is_some())
 }
 
 /// Reads a number whose thousands may be set apart by spaces or by the other mark.

@@ -51,8 +51,12 @@ impl<'a> Tree<'a> for Pickle<'a> {
         })
     }
 
-    fn is_collection(&self, node: Id) -> bool {
-        matches!(self.objects[node as usize], Object::List(_) | Object::Dict(_))
+    fn is_list(&self, node: Id) -> bool {
+        matches!(self.objects[node as usize], Object::List(_))
+    }
+
+    fn is_record(&self, node: Id) -> bool {
+        matches!(self.objects[node as usize], Object::Dict(_))
     }
 
     fn line(&mut self, _: Id) -> Option<u64> {

@@ -2,6 +2,8 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
+use super::Reading;
+
 /// How a file was read. `Display` gives it in one line.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Source {
@@ -18,6 +20,8 @@ pub struct Source {
     /// Everything that held no event, counted by cause.
     pub skipped: BTreeMap<String, u64>,
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub reading: Reading,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

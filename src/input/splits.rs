@@ -1,6 +1,10 @@
 use std::path::{Path, PathBuf};
 
-use super::error::{Result, bail, error, listed};
+use super::{
+    collector::Collector,
+    error::{Result, bail, error, listed},
+    parts::find_parts,
+};
 
 /// The files of a folder that is already split.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,22 +17,32 @@ pub struct Splits {
 const SPLIT_WORDS: [&[&str]; 3] =
     [&["train", "training"], &["valid", "validation", "val", "dev"], &["test", "testing"]];
 /// When one split is there in several formats, the earliest of these is read.
-const EXTENSIONS: &[&str] =
-    &["parquet", "pq", "csv", "tsv", "txt", "dat", "jsonl", "ndjson", "json", "pkl", "pickle", ""];
+const EXTENSIONS: &[&str] = &[
+    "parquet", "pq", "csv", "tsv", "txt", "dat", "jsonl", "ndjson", "json", "pkl", "pickle", "", "xes", "xlsx", "ods",
+    "xls",
+];
 
-/// Finds the files named like `train.csv`, `dev.json.gz` or `clicks_test.txt`.
+/// Finds the files named like `train.csv`, `dev.json.gz` or `clicks_test.txt`, or else such folders of parts.
 pub fn find_splits(folder: &Path) -> Result<Splits> {
     let find = || {
-        let mut names = vec![];
+        let (mut names, mut folders) = (vec![], vec![]);
         for entry in folder.read_dir()? {
             let path = entry?.path();
-            names.extend(path.file_name().filter(|_| path.is_file()).and_then(|name| name.to_str()).map(str::to_owned));
+            let Some(name) = path.file_name().and_then(|name| name.to_str()).map(str::to_owned) else { continue };
+            if path.is_file() {
+                names.push(name);
+            } else if split_of(&name).is_some() && is_table_in_parts(&path) {
+                folders.push(name);
+            }
         }
         names.retain(|name| !name.starts_with('.'));
         names.sort();
-        let path = |split| choose(&names, split).map(|name| name.map(|name| folder.join(name)));
+        folders.sort();
+        let name =
+            |split| choose(&names, split).transpose().or_else(|| choose(&folders, split).transpose()).transpose();
+        let path = |split| name(split).map(|name| name.map(|name| folder.join(name)));
         let no_train = || match names.is_empty() {
-            true => error!("the folder has no files"),
+            true => error!("the folder has no files, nor folders of parts named like day=1"),
             false => error!("the folder has no train file, such as train.csv: name one of {}", listed(&names)),
         };
         Ok(Splits { train: path(0)?.ok_or_else(no_train)?, valid: path(1)?, test: path(2)? })
@@ -36,12 +50,33 @@ pub fn find_splits(folder: &Path) -> Result<Splits> {
     find().map_err(|error: super::InputError| error.in_file(&folder.display().to_string()))
 }
 
-/// The files that hold the data at `path`: itself, or all of a folder's splits.
+/// Whether `read_events` is the one to read this folder, or to say why it cannot be read.
+pub fn is_table_in_parts(path: &Path) -> bool {
+    path.is_dir() && !find_parts(path).is_ok_and(|parts| parts.is_empty())
+}
+
+/// The files that hold the data at `path`: itself, its parts, or those of all its splits.
 pub fn files_of(path: &Path) -> Vec<PathBuf> {
-    match find_splits(path) {
-        Ok(Splits { train, valid, test }) => [Some(train), valid, test].into_iter().flatten().collect(),
-        Err(_) => vec![path.to_owned()],
-    }
+    let tables = match find_splits(path) {
+        Ok(Splits { train, valid, test }) => [Some(train), valid, test],
+        Err(_) => [Some(path.to_owned()), None, None],
+    };
+    let files = |table: PathBuf| match table.is_dir() {
+        true => find_parts(&table).into_iter().flatten().map(|part| part.path).collect(),
+        false => vec![table],
+    };
+    tables.into_iter().flatten().flat_map(files).collect()
+}
+
+/// Of a file's lists or sheets, the only one, or else the one that `--key` or the file's name chooses.
+pub(super) fn choose_named(names: &[&str], kind: &str, collector: &Collector) -> Result<usize> {
+    let file_split = Path::new(&collector.source.file).file_name().and_then(|name| split_of(name.to_str()?));
+    let chosen = names.iter().position(|name| match &collector.options.key {
+        _ if names.len() == 1 => true,
+        Some(key) => key == name,
+        None => file_split.is_some() && split_of(name) == file_split,
+    });
+    chosen.ok_or_else(|| error!("choose one of the {kind} {} with --key", listed(names)))
 }
 
 /// 0, 1 or 2 for a name with a word for train, valid or test in it.

@@ -18,8 +18,6 @@ use super::{
 
 const GZIP: &[u8] = b"\x1f\x8b";
 const WRONG_KINDS: &[(&[u8], &str)] = &[
-    (b"PK\x03\x04", "a zip archive or a spreadsheet: unpack it, or save it as CSV"),
-    (b"\xd0\xcf\x11\xe0", "a spreadsheet: save it as CSV"),
     (b"\x28\xb5\x2f\xfd", "compressed with zstd: unpack it, or pipe it in"),
     (b"\xfd7zXZ", "compressed with xz: unpack it, or pipe it in"),
     (b"BZh91AY", "compressed with bzip2: unpack it, or pipe it in"),
@@ -83,6 +81,7 @@ impl<'a> Stream<'a> {
         }
         Ok(match head {
             [b'P', b'A', b'R', b'1', next, ..] if next.is_ascii_control() => Some(Format::Parquet),
+            [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => Some(Format::Spreadsheet),
             [0x80, 2..=5, ..] | [b'(', b'd' | b'l', b'p', b'0'..=b'9', b'\n', ..] | [b'}' | b']', b'q', 0 | 1, ..] => {
                 Some(Format::Pickle)
             }
@@ -112,9 +111,6 @@ impl<'a> Stream<'a> {
         if text.head.iter().filter(|&&byte| byte < 9).count() * 8 > text.head.len() {
             bail!("this is binary data of an unknown kind; if it is UTF-16 text, pass --encoding utf-16le");
         }
-        if let [b'<', b'?' | b'!', ..] | [b'<', b'h', b't', b'm', b'l', ..] = text.head.trim_ascii_start() {
-            bail!("this is XML or a web page, not a file of events; if it is a log, export it as CSV");
-        }
         Ok(text)
     }
 }
@@ -132,7 +128,7 @@ impl<R: Read> Read for Gunzip<R> {
         let count = self.decoder.read(buffer).map_err(damaged)?;
         self.unpacked += count as u64;
         let (packed, ratio) = (u64::MAX - self.decoder.get_ref().limit(), limits::GZIP_RATIO);
-        if self.unpacked > limits::GZIP_FREE_BYTES.max(packed.saturating_mul(ratio)) {
+        if self.unpacked > limits::unpacked_bytes(packed) {
             let cause =
                 format!("the gzip data expands over {ratio} times, which is the limit: unpack it if you trust it");
             return Err(io::Error::other(cause));

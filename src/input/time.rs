@@ -103,6 +103,12 @@ impl Time {
         }
     }
 
+    /// Whether it is as large as a Unix time, and was written with three to six digits and an exponent.
+    pub(super) fn is_long_number_cut_short(self) -> bool {
+        let Self { digits, exponent } = self;
+        exponent > 0 && (100..1_000_000).contains(&digits) && self.to_f64() >= 1e9
+    }
+
     pub(super) fn decimals(self) -> u16 {
         self.exponent.min(0).unsigned_abs()
     }

@@ -4,7 +4,7 @@ use super::Values;
 use crate::batch::{Needs, Windowing};
 use crate::data::{Nodes, Sparse, Stats};
 use crate::edges::{ByRate, Edges};
-use crate::input::Clock;
+use crate::input::{Clock, Reading};
 use crate::kernels::{DeviceInfo, QUAD};
 use crate::{Error, Result};
 use clap::ValueEnum;
@@ -91,6 +91,9 @@ pub struct Header {
     pub once: bool,
     pub windowing: Windowing,
     pub clock: Clock,
+    /// How the training file was read. Format 1 has none.
+    #[serde(default)]
+    pub reading: Reading,
     /// Tied events were shuffled with this seed.
     pub shuffle_seed: Option<u64>,
     /// It was trained with a known end of observation.

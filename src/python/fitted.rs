@@ -5,7 +5,7 @@ use super::keywords::{Keywords, take, take_last};
 use super::results::Table;
 use super::session::Session;
 use crate::data::synthetic::Hawkes;
-use crate::input::{Events, ReadOptions};
+use crate::input::{Events, ReadOptions, Reading};
 use crate::{
     Context, Device, DeviceChoice, Error, InfluenceMethod, Model, Progress, Result, Run, RunOptions, Settings,
 };
@@ -22,8 +22,16 @@ struct InfluenceOptions {
     top: Option<usize>,
 }
 
-/// A result, the names of the sequences, and the zone of the dates in seconds east of UTC.
-type Answer<T> = (T, Vec<String>, Option<i32>);
+/// The columns that were taken for the sequence and the node.
+type Taken = (Option<usize>, Option<usize>);
+/// A result, the names of the sequences, the zone of the dates in seconds east of UTC, and the columns.
+type Answer<T> = (T, Vec<String>, Option<i32>, Taken);
+
+fn taken(reading: &Reading) -> Taken {
+    let roles = reading.roles.as_ref();
+    let [sequence, node] = roles.map_or([&None; 2], |roles| [&roles.sequence, &roles.node]);
+    (sequence.as_ref().map(|column| column.index), node.as_ref().map(|column| column.index))
+}
 
 enum Held {
     Run(Box<Run>),
@@ -43,17 +51,19 @@ impl Fitted {
 }
 
 fn ask<Options: Args + Send, T: Send>(
+    model: &Model,
     session: &Session,
     listener: &Bound<PyAny>,
     events: &Bound<PyAny>,
     mut keywords: Keywords,
     question: impl FnOnce(&mut dyn Device, &Events, Options, &dyn Progress) -> Result<T> + Send,
 ) -> PyResult<Answer<T>> {
-    let (read, options): (ReadOptions, _) = (take(&mut keywords)?, take_last(keywords)?);
+    let (read, options): (ReadOptions, _) = (model.read_options(&take(&mut keywords)?), take_last(keywords)?);
     let input = Input::new(events, &read)?;
     session.run(listener, |slot, progress| {
         let events = input.events(&read)?;
-        Ok((question(slot.open()?, &events, options, progress)?, events.sequence_names, events.clock.offset()))
+        let result = question(slot.open()?, &events, options, progress)?;
+        Ok((result, events.sequence_names, events.clock.offset(), taken(&events.source.reading)))
     })
 }
 
@@ -73,25 +83,27 @@ impl Fitted {
         if options.resume && options.out.is_none() {
             return Err(Error::Setting("resume needs out, the folder of the run".into()).into());
         }
-        let input = |given: &Bound<PyAny>| Input::new(given, &read);
-        let (events, valid, test) =
-            (input(&splits.0)?, splits.1.as_ref().map(input).transpose()?, splits.2.as_ref().map(input).transpose()?);
-        let inputs = [Some(&events), valid.as_ref(), test.as_ref()].into_iter().flatten().filter_map(Input::path);
-        options.inputs = inputs.chain(graph.as_ref().and_then(Graph::path)).collect();
+        let events = Input::new(&splits.0, &read)?;
+        options.inputs.extend(events.path().into_iter().chain(graph.as_ref().and_then(Graph::path)));
+        if let Some(hawkes) = events.path().and_then(|path| Hawkes::named(&path)) {
+            options.truth = hawkes.named_truth();
+        }
+        let mut sources = session.run(listener, |slot, _| {
+            settings.check(slot.open()?.info())?;
+            events.sources(&read)
+        })?;
+        let read = read.like(&sources.train);
+        let input = |given: &Option<Bound<PyAny>>| given.as_ref().map(|given| Input::new(given, &read)).transpose();
+        let (valid, test) = (input(&splits.1)?, input(&splits.2)?);
+        options.inputs.extend(valid.iter().chain(&test).filter_map(Input::path));
         session.run(listener, |slot, progress| {
-            let device = slot.open()?;
-            settings.check(device.info())?;
-            if let Input::Path(path) = &events {
-                options.truth = Hawkes::named(path).map_or(Vec::new(), |hawkes| hawkes.named_truth());
-            }
-            let mut sources = events.sources(&read)?;
             for (input, split) in [(valid, &mut sources.valid), (test, &mut sources.test)] {
                 if let Some(input) = input {
                     *split = Some(input.events(&read)?);
                 }
             }
             sources.graph = graph.map(Graph::edges).transpose()?.unwrap_or_default();
-            let run = crate::train(device, sources, &settings, &options, Context::alone(progress))?;
+            let run = crate::train(slot.open()?, sources, &settings, &options, Context::alone(progress))?;
             Ok(Self(Held::Run(run.into())))
         })
     }
@@ -124,6 +136,10 @@ impl Fitted {
         self.model().names()
     }
 
+    fn taken(&self) -> Taken {
+        taken(&self.model().spec.header.reading)
+    }
+
     /// JSON of the settings, metrics and history.
     fn facts(&self) -> String {
         let header = &self.model().spec.header;
@@ -142,9 +158,10 @@ impl Fitted {
         events: &Bound<PyAny>,
         keywords: Keywords,
     ) -> PyResult<String> {
-        let (metrics, ..) = ask(session, listener, events, keywords, |device, events, options, progress| {
-            self.model().score(device, events, &options, Context::alone(progress))
-        })?;
+        let (metrics, ..) =
+            ask(self.model(), session, listener, events, keywords, |device, events, options, progress| {
+                self.model().score(device, events, &options, Context::alone(progress))
+            })?;
         Ok(json!(metrics).to_string())
     }
 
@@ -155,7 +172,7 @@ impl Fitted {
         events: &Bound<PyAny>,
         keywords: Keywords,
     ) -> PyResult<Answer<Table>> {
-        ask(session, listener, events, keywords, |device, events, options, progress| {
+        ask(self.model(), session, listener, events, keywords, |device, events, options, progress| {
             let (mut table, nanos) = (Table::predictions(), events.clock.decimals() > 6);
             self.model().predict(device, events, &options, progress, |sequence, seen, prediction| {
                 table.push_prediction(events, nanos, sequence, seen, prediction);
@@ -172,7 +189,7 @@ impl Fitted {
         events: &Bound<PyAny>,
         keywords: Keywords,
     ) -> PyResult<Answer<Table>> {
-        ask(session, listener, events, keywords, |device, events, options, progress| {
+        ask(self.model(), session, listener, events, keywords, |device, events, options, progress| {
             Ok(Table::forecasts(&self.model().forecast(device, events, &options, progress)?))
         })
     }

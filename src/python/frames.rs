@@ -2,41 +2,28 @@
 //! follow the same rules.
 
 use crate::data::load_file;
-use crate::input::{Collector, Columns, Edge, Events, InputError, ReadOptions, Time, read_edges, read_edges_from};
+use crate::input::{
+    Collector, Edge, Events, Header, InputError, ReadOptions, Time, Wanted, Within, read_edges, read_edges_from,
+};
 use crate::{Error, Result, Sources};
 use pyo3::buffer::{Element, PyBuffer};
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+/// Enough rows to settle most guesses of the columns.
+const TRIAL_ROWS: usize = 4096;
+
 pub enum Input {
     Path(PathBuf),
-    Frame(Frame),
+    Frame(Box<Frame>),
 }
 
 impl Input {
-    /// Copies the columns in use out of a `_frames.Frame`, which is all that needs the GIL.
     pub fn new(given: &Bound<PyAny>, options: &ReadOptions) -> PyResult<Self> {
-        if let Ok(path) = given.extract() {
-            return Ok(Self::Path(path));
-        }
-        let (name, header): (String, Vec<String>) =
-            (given.getattr("name")?.extract()?, given.getattr("header")?.extract()?);
-        let roles = Columns::find(&header, options).map_err(|error| Error::from(error.in_file(&name)))?;
-        let mut columns: Vec<_> = header.iter().map(|_| None).collect();
-        for at in roles.used() {
-            // What is joined to a date or compared with `where` must be text.
-            let is_text = roles.date.is_some() || roles.filters.iter().any(|filter| filter.0 == at);
-            let role = match at {
-                _ if at == roles.node => "node",
-                _ if Some(at) == roles.sequence => "sequence",
-                _ if at == roles.time && !is_text => "time",
-                _ => "other",
-            };
-            columns[at] = given.call_method1("export", (at, role))?.extract()?;
-        }
-        Ok(Self::Frame(Frame { name, header, rows: given.getattr("rows")?.extract()?, roles, columns }))
+        given.extract().map(Self::Path).or_else(|_| Frame::new(given, options).map(|frame| Self::Frame(frame.into())))
     }
 
     pub fn path(&self) -> Option<PathBuf> {
@@ -46,7 +33,7 @@ impl Input {
     pub fn events(self, options: &ReadOptions) -> Result<Events> {
         match self {
             Self::Path(path) => from_file(&path, |path| load_file(path, options)),
-            Self::Frame(frame) => Ok(frame.read(options).map_err(|error| error.in_file(&frame.name))?),
+            Self::Frame(frame) => frame.read(options).map_err(|error| frame.refusal(error)),
         }
     }
 
@@ -94,8 +81,8 @@ impl Graph {
 enum Column {
     /// Indices into the distinct values; -1 is a missing value.
     Text(#[pyo3(from_py_with = buffer)] Vec<i64>, Vec<String>),
-    /// Ticks since 1970, nanoseconds in a tick, and some dates as text: the first, and any with another offset.
-    Dates(#[pyo3(from_py_with = buffer)] Vec<i64>, i64, Vec<String>),
+    /// Dates or lengths of time: ticks, nanoseconds in a tick, and as text the first and any with another offset.
+    Ticks(#[pyo3(from_py_with = buffer)] Vec<i64>, i64, Vec<String>),
     Integers(#[pyo3(from_py_with = buffer)] Vec<i64>),
     Doubles(#[pyo3(from_py_with = buffer)] Vec<f64>),
     Singles(#[pyo3(from_py_with = buffer)] Vec<f32>),
@@ -107,44 +94,102 @@ fn buffer<T: Element>(given: &Bound<PyAny>) -> PyResult<Vec<T>> {
 
 pub struct Frame {
     name: String,
-    header: Vec<String>,
+    header: Header,
+    /// The events, which are more than the frame's rows if those hold lists.
     rows: usize,
-    roles: Columns,
+    /// Of those lists.
+    lengths: Option<Vec<usize>>,
     /// `None` for those not in use.
     columns: Vec<Option<Column>>,
 }
 
 impl Frame {
-    fn read(&self, options: &ReadOptions) -> Result<Events, InputError> {
-        let (roles, mut collector) = (&self.roles, Collector::new(&self.name, options));
+    /// Copies the columns in use out of a `_frames.Frame`, which is all that needs the GIL.
+    fn new(given: &Bound<PyAny>, options: &ReadOptions) -> PyResult<Self> {
+        let (own, index, time_index): (Vec<String>, Vec<String>, _) = given.getattr("header")?.extract()?;
+        let (name, header) = (given.getattr("name")?.extract()?, Header::new(&own).with_spares(index));
+        let columns = header.names.iter().map(|_| None).collect();
+        let mut frame = Self { name, header: header.with_time_index(time_index), rows: 0, lengths: None, columns };
+        let mut trial = frame.collector(options).map_err(|error| frame.refusal(error))?;
+        let rows: usize;
+        (rows, frame.lengths) = given.call_method1("flatten", (trial.wanted.time,))?.extract()?;
+        if !trial.wanted.optional.is_empty() && frame.lengths.is_none() && rows > TRIAL_ROWS {
+            // The columns that lose the guess are then never copied whole.
+            frame.copy(given, &trial.wanted, TRIAL_ROWS)?;
+            frame.push_rows(&mut trial).map_err(|error| frame.refusal(error))?;
+        }
+        frame.copy(given, &trial.wanted, rows).map(|()| frame)
+    }
+
+    fn copy(&mut self, given: &Bound<PyAny>, wanted: &Wanted, rows: usize) -> PyResult<()> {
+        self.rows = rows;
+        for at in wanted.all() {
+            // What is joined to a date or compared with `where` must be text.
+            let is_time = Some(at) == wanted.time && !wanted.joins_time && !wanted.filtered.contains(&at);
+            self.columns[at] = match given.call_method1("export", (at, is_time, rows)) {
+                // A column that is only being considered may hold anything, such as dicts.
+                Err(error) if wanted.optional.contains(&at) && error.is_instance_of::<PyException>(given.py()) => None,
+                exported => exported?.extract()?,
+            };
+            if self.columns[at].is_none() && wanted.required.contains(&at) {
+                let cause = format!("{} and the times differ in length", self.header.listed(&[at]));
+                return Err(self.refusal(InputError::new(cause)).into());
+            }
+        }
+        Ok(())
+    }
+
+    fn refusal(&self, error: InputError) -> Error {
+        error.in_file(&self.name).into()
+    }
+
+    fn collector<'a>(&self, options: &'a ReadOptions) -> Result<Collector<'a>, InputError> {
+        let mut collector = Collector::new(&self.name, options);
         collector.source.format = "frame".into();
-        collector.source.columns = Some(roles.names(&self.header));
-        if let Some(Column::Dates(.., samples)) = &self.columns[roles.time] {
+        collector.begin(collector.plan(self.header.clone())?).map(|()| collector)
+    }
+
+    fn read(&self, options: &ReadOptions) -> Result<Events, InputError> {
+        let mut collector = self.collector(options)?;
+        self.push_rows(&mut collector).and_then(|()| collector.finish())
+    }
+
+    fn push_rows(&self, collector: &mut Collector) -> Result<(), InputError> {
+        let times = collector.wanted.time.and_then(|at| self.columns[at].as_ref());
+        if let Some(Column::Ticks(.., samples)) = times {
             // They give the clock its notation and zone. The others need not go through text.
             samples.iter().try_for_each(|text| collector.times.parse(text, None).map(drop))?;
         }
         let (mut number, mut floats) = (String::new(), zmij::Buffer::new());
-        for row in 0..self.rows {
+        let mut push = |collector: &mut Collector, row: usize, within| {
             number.clear();
-            match &self.columns[roles.time] {
+            let mut time = None;
+            match times {
                 Some(Column::Integers(values)) => _ = write!(number, "{}", values[row]),
                 Some(Column::Doubles(values)) => number.push_str(floats.format(values[row])),
                 Some(Column::Singles(values)) => number.push_str(floats.format(values[row])),
+                Some(Column::Ticks(ticks, nanos, _)) => {
+                    time = Some(Time::from_unix_nanos(i128::from(ticks[row]) * i128::from(*nanos)));
+                }
                 _ => {}
             }
             let cell = |at: usize| match &self.columns[at] {
-                Some(Column::Text(codes, labels)) => labels.get(codes[row] as usize).map_or("", |label| label.trim()),
-                _ => &number,
-            };
-            let pushed = match &self.columns[roles.time] {
-                Some(Column::Dates(ticks, nanos, _)) if roles.keeps(cell) => {
-                    let time = Time::from_unix_nanos(i128::from(ticks[row]) * i128::from(*nanos));
-                    collector.builder.push(roles.sequence.map_or("1", cell), time, cell(roles.node))
+                Some(Column::Text(codes, labels)) => {
+                    codes.get(row).and_then(|&code| labels.get(code as usize)).map_or("", |label| label.trim())
                 }
-                _ => collector.push_row(roles, cell, None),
+                Some(_) => &number,
+                None => "",
             };
-            pushed.map_err(|error| error.at_item(format!("row {row} (from 0)")))?;
-        }
-        collector.finish()
+            collector.push_timed_row(time, cell, within)
+        };
+        let at_row = |row| move |error: InputError| error.at_item(format!("row {row} (from 0)"));
+        let Some(lengths) = &self.lengths else {
+            return (0..self.rows).try_for_each(|row| push(collector, row, Within::Table).map_err(at_row(row)));
+        };
+        let mut events = 0..self.rows;
+        lengths.iter().enumerate().try_for_each(|(row, &length)| {
+            let within = collector.begin_record(length);
+            events.by_ref().take(length).try_for_each(|event| push(collector, event, within)).map_err(at_row(row))
+        })
     }
 }

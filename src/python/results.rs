@@ -14,9 +14,11 @@ enum Cell {
     /// Since 1970. `i64::MIN` is missing.
     Micros(i64),
     Nanos(i64),
+    /// A length of time in microseconds, or in nanoseconds.
+    Elapsed(i64, bool),
 }
 
-use Cell::{Float, Integer, Micros, Nanos};
+use Cell::{Elapsed, Float, Integer, Micros, Nanos};
 
 const MISSING: Cell = Integer(-1);
 
@@ -31,12 +33,13 @@ impl Cell {
             Float(value) => ("f8", value.to_bits().cast_signed()),
             Micros(value) => ("M8[us]", value),
             Nanos(value) => ("M8[ns]", value),
+            Elapsed(value, nanos) => (if nanos { "m8[ns]" } else { "m8[us]" }, value),
         }
     }
 
     /// `origin + offset` on the events' clock. A date that is out of range is missing.
     fn time(events: &Events, nanos: bool, origin: Time, offset: f64) -> Self {
-        if !events.clock.is_dates() {
+        if events.clock.is_numbers() {
             return Float(origin.to_f64() + offset);
         }
         // A float cannot hold a date to the nanosecond, so the origin's whole seconds stay out of it.
@@ -44,7 +47,11 @@ impl Cell {
         let rest = ((origin.since(Time::from_i64(whole)) + offset) * per_second).round();
         let ticks = (i128::from(whole) * per_second as i128).saturating_add(rest as i128);
         let ticks = ticks.try_into().ok().filter(|_| !rest.is_nan()).unwrap_or(i64::MIN);
-        if nanos { Nanos(ticks) } else { Micros(ticks) }
+        match nanos {
+            _ if events.clock.is_elapsed() => Elapsed(ticks, nanos),
+            true => Nanos(ticks),
+            false => Micros(ticks),
+        }
     }
 }
 

@@ -3,11 +3,7 @@
 use std::borrow::Cow;
 use unicode_width::UnicodeWidthChar;
 
-/// A name as a CSV cell's content: an apostrophe goes before what a spreadsheet would run as a formula.
-pub fn text_cell(name: &str) -> Cow<'_, str> {
-    let is_formula = name.starts_with(['=', '+', '-', '@', '\t', '\r']) && !name.parse().is_ok_and(f64::is_finite);
-    if is_formula { format!("'{name}").into() } else { name.into() }
-}
+pub use crate::input::text_cell;
 
 /// Six significant digits, without trailing zeros.
 pub fn significant(value: f64) -> String {

@@ -4,7 +4,7 @@ use super::folder::MODEL;
 use super::training::score_split;
 use crate::data::{Observation, Sequence, sequences_for_model};
 use crate::infer::{self, Forecast, Loaded, Metrics, Prediction, Query, Sampling};
-use crate::input::{Clock, Events};
+use crate::input::{Clock, Events, ReadOptions};
 use crate::kernels::Device;
 use crate::models::Model;
 use crate::peers::Context;
@@ -125,13 +125,18 @@ impl Model {
         &self.spec.nodes.names
     }
 
+    /// `given`, with the training data's columns, `--where`, time format and unit wherever it says nothing.
+    pub fn read_options(&self, given: &ReadOptions) -> ReadOptions {
+        given.following(&self.spec.header.reading, self.names())
+    }
+
     /// The data's clock, with the model's unit if the data names none.
     fn clock_for(&self, events: &Events) -> Result<Clock> {
         let (own, other, unnamed) = (&self.spec.header.clock, &events.clock, Clock::numbers());
         match (own.unit(), other.unit()) {
             (a, b) if a == b => Ok(other.clone()),
-            (_, b) if b == unnamed.unit() && !own.is_dates() => Ok(own.clone()),
-            (a, _) if a == unnamed.unit() && !other.is_dates() => Ok(other.clone()),
+            (_, b) if b == unnamed.unit() && own.is_numbers() => Ok(own.clone()),
+            (a, _) if a == unnamed.unit() && other.is_numbers() => Ok(other.clone()),
             _ => Err(Error::Data(format!(
                 "the model was trained on times in {}, and {} has {}. Give it times of the same kind, or name the unit of numbers with --time-unit",
                 own.unit(),
@@ -155,6 +160,10 @@ impl Model {
             .warnings
             .iter()
             .for_each(|warning| progress.note(&format!("warning: {}: {warning}", events.source.file)));
+        if events.source.removed_by_where > 0 {
+            progress
+                .note(&format!("{}: rows removed by --where: {}", events.source.file, events.source.removed_by_where));
+        }
         let header = &self.spec.header;
         let (mut sequences, dropped) = sequences_for_model(
             events,

@@ -33,6 +33,7 @@ pub fn blank_spec(kind: Kind, dim: usize, once: bool, windowing: Windowing, node
         once,
         windowing,
         clock,
+        reading: Default::default(),
         shuffle_seed: None,
         knows_end: false,
         duration: None,
@@ -56,6 +57,7 @@ impl<'a> Prepared<'a> {
         )?;
         let mut spec = blank_spec(kind, settings.dim, data.once, windowing, data.nodes.clone(), stats);
         spec.header.clock = data.clock.clone();
+        spec.header.reading = data.summary.files[0].reading.clone();
         spec.header.shuffle_seed = data.ties_shuffled.then_some(settings.seed);
         spec.header.knows_end = data.train.iter().all(|sequence| sequence.end.is_some());
         if spec.header.knows_end {

@@ -156,3 +156,23 @@ fn damaged_parquet_gets_one_line_of_error() {
     assert_eq!(String::from_utf8_lossy(&output.stderr).lines().count(), 1);
     crate::assert_failed(output, 1, "damaged");
 }
+
+#[test]
+fn a_run_reads_later_files_as_it_read_its_own() {
+    let place = Place::new();
+    let row = |at: usize| {
+        format!("{},Jun,{},{},{},{}\n", at / 10, 1 + at % 10, at % 7, ["=1", "'=1", "-"][at % 3], at % 10 / 9)
+    };
+    place.write("log.csv", &format!("case,month,day,type,step,late\n{}", (0..300).map(row).collect::<String>()));
+    let flags = "--time-column month --time-column day --time-format %b%n%d --node-column step --where late=0";
+    place.run(&format!("{TRAIN} --epochs 1 {flags}").replace("events.csv", "log.csv"));
+    let scores = place.json("eval run log.csv --json --device cpu");
+    assert_eq!(scores, place.json(&format!("eval run log.csv --json --device cpu {flags}")));
+    assert_eq!([&scores["events"], &scores["unscored"]], [240, 0]);
+
+    place.run("simulate run --events 200 --device cpu --out drawn.csv");
+    assert_eq!(place.json("inspect drawn.csv --json")["nodes"], 3);
+    let output = place.command("eval run drawn.csv --json --device cpu").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("training had \"step\" as its node column"));
+    assert!(crate::succeeded(output).contains("\"unscored\": 0"));
+}

@@ -1,4 +1,4 @@
-//! Pickle and Parquet, as Python writes them. `samples/make.py` makes the files.
+//! Pickle, Parquet and spreadsheets, as Python writes them. `samples/make.py` makes the files.
 
 use std::path::{Path, PathBuf};
 
@@ -60,9 +60,71 @@ fn parquet_with_each_type_of_time() {
 }
 
 #[test]
+fn parquet_keeps_far_dates_and_the_unit_of_durations() {
+    let events = read(sample("far-int96.parquet"), "");
+    assert_eq!(summary(&events), "7: a@0 b@1.5 | 9: a@0");
+    let written = [0, 1].map(|sequence| events.clock.format(events.origins[sequence], 0.0));
+    assert_eq!(written, ["1500-01-31 10:00:00", "2500-01-31 11:00:00"]);
+    for columns in ["millis", "nanos", "clock", "day --time-column clock"] {
+        let events = read(sample("durations.parquet"), &format!("--time-column {columns}"));
+        assert_eq!((&*summary(&events), events.clock.unit()), ("7: a@0 b@1.5 | 9: a@0", "seconds"));
+    }
+}
+
+#[test]
+fn parquet_with_a_sequence_a_row() {
+    for flags in ["", "--time-column events.at --node-column events.what"] {
+        let events = read(sample("lists.parquet"), flags);
+        assert_eq!((&*summary(&events), events.source.skipped["empty sequences"]), ("1: 0@0 3@1.5 | 4: 1@0", 2));
+    }
+    assert_refused(sample("lists.parquet"), "--time-column gappy", None, "row 1, event 2: the time is missing");
+}
+
+#[test]
+fn a_folder_of_parts_is_one_table() {
+    let folder = tempfile::tempdir().unwrap();
+    let add = |name: &str, bytes: &[u8]| {
+        std::fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+    };
+    let load = |name: &str, flags| grpp_gpu::load(&folder.path().join(name), &options(flags));
+    let read = |name, flags| summary(&load(name, flags).unwrap().train);
+    add("days/date=2024-01-31/part-0.parquet", &sample("zstd.parquet"));
+    add("days/date=2024-02-01/part-0.parquet", &sample("zstd.parquet"));
+    ["_SUCCESS", ".part-0.crc"].iter().for_each(|name| add(&format!("days/{name}"), b"x"));
+    assert_eq!(read("days", ""), "7: a@0 a@0 b@1.5 b@1.5 | 9: a@0 a@0");
+    assert_eq!(read("days", "--where date=2024-02-01"), "7: a@0 b@1.5 | 9: a@0");
+
+    add("splits/train/node=a%2Fb/part-0.csv", b"case,time\n1,5\n");
+    add("splits/train/node=c/part-0.csv", b"");
+    add("splits/train/node=c/part-1.csv", b"time,case\n2,1\n");
+    assert_eq!(read("splits", ""), "1: c@0 a/b@3");
+    add("splits/train/node=d/part-0.csv", b"time,other\n2,1\n");
+    assert!(load("splits", "").err().unwrap().to_string().contains("node=d/part-0.csv: there is no column \"case\""));
+
+    ["unrelated/a.csv", "unrelated/b.csv"].iter().for_each(|name| add(name, b"time,node\n1,a\n"));
+    add("days/_delta_log/0.json", b"{}");
+    assert!(load("unrelated", "").is_err() && load("days", "").is_err());
+}
+
+#[test]
+fn spreadsheets_give_their_sheet_of_events() {
+    for name in ["book.xlsx", "book.ods"] {
+        let events = read(sample(name), "");
+        assert_eq!(summary(&events), "7: a, \"b\"@0 c@1 | 9: c@0", "{name}");
+        assert_eq!(events.clock.format(events.origins[0], 1.0), "2024-02-01 00:00:00");
+        assert_reads(sample(name), "--time-column millis", "7: a, \"b\"@0 c@1 | 9: c@0");
+        assert_refused(sample(name), "--key other", None, "choose one of the sheets \"notes\", \"log\"");
+    }
+    assert_refused(sample("two-sheets.xlsx"), "", None, "--key");
+    assert_reads(sample("two-sheets.xlsx"), "--key apart", "1: a@0 b@3600");
+    assert_reads(sample("two-sheets.xlsx"), "--key lengths", "1: a@0 b@86400");
+}
+
+#[test]
 fn bad_parquet_is_refused() {
     let whole = sample("snappy.parquet");
     assert_refused(&whole, "--time-column gappy", None, "row 3: the time is missing");
-    assert_refused(&whole, "--time-column lists", None, "holds lists");
+    assert_refused(&whole, "--time-column lists", None, "differ in length");
     assert_refused(&whole[..whole.len() / 2], "", None, "cut off");
 }

@@ -1,12 +1,15 @@
 //! Reading files, through the library's public interface.
 
 mod binary;
+mod columns;
 mod graphs;
 mod limits;
+mod logs;
 mod properties;
 mod sequences;
 mod tables;
 mod times;
+mod training;
 
 use std::io::Write;
 
@@ -20,8 +23,13 @@ struct Flags {
     options: ReadOptions,
 }
 
+/// Single quotes keep spaces in a value.
 fn options(flags: &str) -> ReadOptions {
-    Flags::parse_from(["test"].into_iter().chain(flags.split_whitespace())).options
+    let words = flags.split('\'').enumerate().flat_map(|(at, part)| match at % 2 {
+        0 => part.split_whitespace().collect(),
+        _ => vec![part],
+    });
+    Flags::parse_from(["test"].into_iter().chain(words)).options
 }
 
 fn try_read(bytes: impl AsRef<[u8]>, flags: &str) -> Result<Events, InputError> {

@@ -46,9 +46,15 @@ fn valid_files() -> impl Strategy<Value = Vec<u8>> {
         "r a 1,b 2,\n",
         "0,a\n1,b\n\n0,1,1,2\n",
         r#"{"train": [{"time": [1, 2], "node": ["a", 2]}]}"#,
+        r#"{"@timestamp": "1 days 00:00:01", "event": {"action": "a"}}"#,
+        "\"time\" \"node\"\n\"1\" 5 \"a\"\n\"2\" 6 \"b\"\n",
+        "1\tr\t5\t2\tr:0 r/a:3\n",
+        crate::logs::XES,
     ];
-    let files =
-        texts.map(Vec::from).into_iter().chain(["protocol0.pkl", "numpy4.pkl", "zstd.parquet"].map(binary::sample));
+    let files = texts.map(Vec::from).into_iter().chain(
+        ["protocol0.pkl", "numpy4.pkl", "zstd.parquet", "lists.parquet", "durations.parquet", "book.xlsx"]
+            .map(binary::sample),
+    );
     prop::sample::select(files.collect::<Vec<_>>())
 }
 
@@ -103,7 +109,7 @@ proptest! {
             if remove { file.remove(at); } else { file[at] = byte; }
         }
         _ = read_edges_from(&file[..], "graph");
-        if let Ok(events) = try_read(&file, "") {
+        for events in ["", "--node-column none"].into_iter().filter_map(|flags| try_read(&file, flags).ok()) {
             for sequence in 0..events.origins.len() {
                 let times = &events.times[events.range(sequence)];
                 prop_assert!(times[0] == 0.0 && times.is_sorted() && times.iter().all(|time| time.is_finite()));

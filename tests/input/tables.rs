@@ -77,6 +77,56 @@ fn numbered_columns_work_with_or_without_a_header() {
 }
 
 #[test]
+fn cells_that_the_header_does_not_name() {
+    assert_reads(
+        "\"case\" \"time\" \"node\"\n\"4\" \"s1\" 3.5 \"b\"\n\"2\" \"s2\" 7 \"c\"\n\"9\" \"s1\" 2 \"a\"\n",
+        "",
+        EXPECTED,
+    );
+    assert_reads("case time node\ns 2024-01-31 10:00 7\ns 2024-01-31 10:01 8\n", "", "s: 7@0 8@60");
+    assert_reads(
+        "\"node\" \"time\"\n\"1\" \"a\" 2024-01-31 10:00:00\n\"2\" \"b\" 2024-01-31 10:00:01\n",
+        "",
+        "1: a@0 b@1",
+    );
+    assert_reads("time,node\n1,5,7\n2,6,8\n", "", "1: 7@0 8@1");
+    for rest in [",0.1,0.2", ",0.1,0.2,0.3"] {
+        let rows = format!("s1,b,3.5{rest}\ns2,c,7{rest}\ns1,a,2{rest}\n");
+        assert_reads(format!("user_id,item_id,timestamp,features\n{rows}"), "", EXPECTED);
+    }
+    // Decimal commas, row names or not, and names with spaces.
+    assert_refused("case,time,node\ns1,3,5,7\ns1,4,5,8\n", "", 2, "4 cells");
+    assert_refused("case,time,node,price\ns1,3,5,a,9\ns1,4,5,b,9\n", "", 2, "5 cells");
+    assert_refused("case,time,node,price\n7,1,3,5,9\n2,1,4,5,9\n", "", 2, "5 cells");
+    assert_refused("case time node\ns1 1 room 7\n", "", 2, "4 cells");
+}
+
+#[test]
+fn a_plain_list_of_times() {
+    let (none, expected) = ("--node-column none", "1: event@0 event@90");
+    assert_refused("time,price\n10,3.5\n", "", 1, "--node-column, which may be none");
+    assert_refused("10\n100\n", "", 1, "--node-column is none");
+    for text in [
+        "Date,today\n\ntime,price\n10,3.5\n100,4\n",
+        "10\n100\n",
+        "arrival\n10,5\n100,5\n",
+        "when\n2024-01-31 10:00:00\n2024-01-31 10:01:30\n",
+    ] {
+        assert_reads(text, none, expected);
+    }
+    assert_reads("10,5\n100,7\n", "--node-column none --time-column 1", expected);
+    assert_reads("10,5\n100,5\n", "--node-column none --decimal comma", expected);
+    assert_refused("time\n2024-13-01\n2024-01-31\n", none, 2, "nor a date");
+    assert_reads("user,time\nann,1\nbob,2\n", none, "ann: event@0 | bob: event@0");
+}
+
+#[test]
+fn apostrophes_before_formulas_come_off_unless_names_would_merge() {
+    assert_reads("case,time,node\n'@s,1,'=1+1\n'@s,2,''=1+1\n'@s,3,'a\n", "", "@s: =1+1@0 '=1+1@1 'a@2");
+    assert_reads("time,node\n1,=1+1\n2,'=1+1\n", "", "1: =1+1@0 '=1+1@1");
+}
+
+#[test]
 fn a_table_without_sequences_is_one_and_says_so() {
     let events = read("time,node,ward\n5,b,x\n5,a,y\n1,c,x\n", "");
     assert_eq!(summary(&events), "1: c@0 b@4 a@4");

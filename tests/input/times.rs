@@ -69,6 +69,78 @@ fn the_whole_column_settles_day_and_month() {
 }
 
 #[test]
+fn a_year_of_two_digits_may_come_first() {
+    let (day, spark) = (86400.0, ["17/06/29 20:00:00", "17/06/30 20:00:00"]);
+    assert_refused(table(&spark), "", 2, "the day or the year: pass --date-order dmy or ymd");
+    assert_eq!(gaps(&spark, "--date-order ymd"), [day]);
+    assert_eq!(gaps(&["99-06-29", "99-06-30", "99-06-01"], "--date-order ymd"), [28.0 * day, 29.0 * day]);
+    assert_eq!(gaps(&["29.06.17", "30.06.17"], ""), [day]);
+    let one_day = read(table(&["17/06/09 20:00:00", "17/06/09 20:00:05"]), "");
+    assert!(one_day.times[1] == 5.0 && one_day.source.warnings[0].contains("--date-order ymd"));
+}
+
+#[test]
+fn a_pattern_reads_what_nothing_else_does() {
+    let (packed, pattern) = ("Date,Time,node\n081109,235959,a\n81110,11215,b\n", "--time-format '%y%m%d %H%M%S'");
+    assert_refused(packed, "", 2, pattern);
+    assert_reads(packed, pattern, "1: a@0 b@4336");
+    let (syslog, pattern) = ("Month,Day,Time,node\nJun,9,23:00:00,a\nJun,10,01:00:00,b\n", "--time-format '%b %d %T'");
+    assert_refused(table(&["23:00:00"]), "", 2, "repeat --time-column");
+    assert_reads("month,day,time,node\n6,9,5,a\n", "", "1: a@0");
+    assert_refused(syslog, "", 2, "--time-format '%b %d %H:%M:%S");
+    assert_reads(syslog, pattern, "1: a@0 b@7200");
+    let numbered = format!("{pattern} --time-column 1 --time-column 2 --time-column 3 --node-column 4");
+    assert_reads("Jun  9 23:00:00 a\nJun 10 01:00:00 b\n", &numbered, "1: a@0 b@7200");
+    assert_refused(syslog, "--time-format %Y", 2, "does not fit --time-format");
+    assert_eq!(gaps(&["2024|01", "2024|02"], "--time-format %Y|%m"), [31.0 * 86400.0]);
+    for (time, pattern, written) in [("86400", "%s", "86460"), ("2024|01", "%Y|%m", "2024-01-01 00:01:00")] {
+        let Events { clock, origins, .. } = read(table(&[time]), &format!("--time-format {pattern}"));
+        assert_eq!(clock.format(origins[0], 60.0), written);
+    }
+}
+
+#[test]
+fn times_with_no_year_run_on_past_its_end() {
+    let (days, flag) = (
+        |dates: &[&str]| gaps(dates, "--time-format '%b %d'").iter().map(|gap| gap / 86400.0).collect::<Vec<_>>(),
+        "--time-format '%b %d'",
+    );
+    assert_eq!(days(&["Dec 31", "Jan 1"]), [1.0]);
+    assert_eq!(days(&["Jan 20", "Dec 21", "Jan 10"]), [20.0, 30.0]);
+    assert_eq!(days(&["Jan 1", "Dec 1"]), [334.0]);
+    assert_eq!(days(&["Jul 1", "Nov 1", "Mar 1", "Jul 1"]), [123.0, 243.0, 365.0]);
+    assert_eq!(days(&["Feb 28", "Mar 1"]), [1.0]);
+    assert_eq!(days(&["Dec 31", "Feb 29", "Mar 1"]), [60.0, 61.0]);
+    assert_refused(table(&["Jan 1", "May 1", "Mar 1", "Aug 1", "Dec 1"]), flag, None, "no year and are out of order");
+    assert_eq!(gaps(&["23:59:00", "00:01:00"], "--time-format %T"), [120.0]);
+
+    let Events { clock, origins, .. } = read(table(&["Dec 30"]), flag);
+    assert_eq!(clock.parse_time("Jan 2").unwrap().since(origins[0]), 3.0 * 86400.0);
+    assert!(clock.format(origins[0], 2.0 * 86400.0) == "Jan 01" && clock.parse_time("2024-01-02").is_err());
+}
+
+#[test]
+fn lengths_of_time_are_read_in_seconds_and_written_back() {
+    let pandas = ["-1 days +23:59:59.500000", "0 days 00:00:01", "1 days"];
+    assert_eq!(gaps(&pandas, ""), [1.5, 86400.5]);
+    assert_eq!(gaps(&["0:00:05", "1 day, 0:00:06", "PT25H", "25h 1m"], ""), [86401.0, 89995.0, 90055.0]);
+    assert_eq!(gaps(&["00:00:05", "20:00:05"], "--time-unit seconds"), [72000.0]);
+    let Events { clock, origins, .. } = read(table(&pandas), "");
+    assert_eq!([0.0, 1.5].map(|offset| clock.format(origins[0], offset)), ["-1 days +23:59:59.5", "0 days 00:00:01"]);
+    assert_eq!((clock.unit(), clock.parse_time("2min").unwrap().since(origins[0])), ("seconds", 120.5));
+}
+
+#[test]
+fn digits_that_a_spreadsheet_lost_are_named() {
+    let rounded = ["1.56012E+12", "1.56012E+12", "1.5602E+12"];
+    assert_refused(table(&rounded), "", 2, "lost its last digits");
+    assert_eq!(gaps(&rounded, "--decimal point"), [0.0, 8e7]);
+    assert_eq!(gaps(&["1e9", "2e9"], ""), [1e9]);
+    assert_eq!(gaps(&["1.2854e+12", "1.285400001e+12", "1.285400001e+12"], ""), [1000.0; 2]);
+    assert!(read("time,node\n1,1.23457E+17\n", "").source.warnings[0].contains("names may have merged"));
+}
+
+#[test]
 fn the_whole_column_settles_the_decimal_mark() {
     assert_eq!(gaps(&["1,250", "2,5"], ""), [1.25]);
     assert_eq!(gaps(&["1,250", "2,000.5"], ""), [750.5]);

@@ -79,3 +79,12 @@ fn the_files_of_every_released_format_open() {
         assert_near(score(&resumed.model), expected.log_likelihood, 0.02);
     }
 }
+
+#[test]
+fn a_saved_model_says_how_to_read_its_data() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-2/reading");
+    let options = Model::open(&fixture).unwrap().read_options(&Default::default());
+    let events = grpp_gpu::input::read_events(&fixture.join("events.csv"), &options).unwrap();
+    assert_eq!(events.node_names, ["x", "y"]);
+    assert_eq!((events.times, events.source.warnings.len()), (vec![0.0, 61.0, 120.0, 300.0, 420.0], 1));
+}

@@ -4,13 +4,15 @@
 use grpp_gpu::input::{ReadOptions, read_edges_from, read_events_from};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    // The reader catches the Parquet library's panics, but libFuzzer aborts before it can.
-    if bytes.starts_with(b"PAR1") {
+    // The reader catches the panics of the Parquet and spreadsheet libraries, but libFuzzer aborts before it can.
+    if [&b"PAR1"[..], b"PK", b"\xd0\xcf"].iter().any(|magic| bytes.starts_with(magic)) {
         return;
     }
     _ = read_edges_from(bytes, "fuzz");
     let numbered = ReadOptions { time_column: Some("1".into()), node_column: Some("2".into()), ..Default::default() };
-    for options in [ReadOptions::default(), numbered] {
+    let no_year =
+        ReadOptions { time_format: Some("%m%d %H".into()), node_column: Some("none".into()), ..Default::default() };
+    for options in [ReadOptions::default(), numbered, no_year] {
         let Ok(events) = read_events_from(bytes, "fuzz", &options) else { continue };
         assert_eq!(events.source.rows, events.nodes.len() as u64);
         assert!(events.nodes.iter().all(|&node| (node as usize) < events.node_names.len()));
