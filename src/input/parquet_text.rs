@@ -62,7 +62,6 @@ impl Batch {
             }),
             _ => text.push_str(&String::from_utf8_lossy(bytes)),
         };
-        let write_float = |text: &mut String, value: f64| _ = (!value.is_nan()).then(|| write!(text, "{value}"));
         let unsigned = matches!(column.converted_type(), ConvertedType::UINT_32 | ConvertedType::UINT_64);
         match reader {
             ColumnReader::BoolColumnReader(reader) => {
@@ -134,6 +133,15 @@ impl Batch {
         }
         self.starts.extend((!repeats.is_empty()).then_some(filled));
         Ok(())
+    }
+}
+
+/// As `Display` would, but quicker for the usual sizes. NaN is a missing value.
+fn write_float(text: &mut String, value: f64) {
+    match zmij::Buffer::new().format(value) {
+        _ if value.is_nan() => {}
+        short if short.contains('e') => _ = write!(text, "{value}"),
+        short => text.push_str(short.strip_suffix(".0").unwrap_or(short)),
     }
 }
 
