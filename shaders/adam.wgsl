@@ -2,7 +2,7 @@
 
 struct Args {
     gradient: View, rows: View, squared_norm: View, values: View, mean: View, variance: View, first_row: u32,
-    step_size: f32, variance_correction: f32, keep: f32,
+    step_size: f32, variance_correction: f32, keep: f32, undecayed_rows: u32, undecayed_cols: u32,
 }
 
 @group(0) @binding(2) var<storage, read> gradient: array<vec4f>;
@@ -28,7 +28,9 @@ fn adam(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let m = 0.9 * mean[quad_at(args.mean, row) + own.y] + 0.1 * g;
     let v = 0.999 * variance[quad_at(args.variance, row) + own.y] + 0.001 * g * g;
     let index = quad_at(args.values, row) + own.y;
-    values[index] = values[index] * args.keep - args.step_size * m / (sqrt(v * args.variance_correction) + 1e-8);
+    let decays = row >= args.undecayed_rows && 4u * own.y + args.undecayed_cols < args.values.cols;
+    let keep = select(1.0, args.keep, decays);
+    values[index] = values[index] * keep - args.step_size * m / (sqrt(v * args.variance_correction) + 1e-8);
     mean[quad_at(args.mean, row) + own.y] = m;
     variance[quad_at(args.variance, row) + own.y] = v;
 }

@@ -2,8 +2,8 @@
 // gradients of weight * nll. Sixteen invocations share an interval, one for each edge rate. All outputs are overwritten.
 
 struct Args {
-    latent: View, table: View, bias: View, targets: View, weights: View, gain: View, field: View, edge_rate: View,
-    nll: View, d_latent: View, d_target: View, d_gain: View,
+    latent: View, latent_rows: View, table: View, bias: View, targets: View, weights: View, gain: View, field: View,
+    edge_rate: View, nll: View, d_latent: View, d_target: View, d_gain: View,
 }
 
 @group(0) @binding(2) var<storage, read> latent: array<vec4f>;
@@ -18,22 +18,24 @@ struct Args {
 @group(0) @binding(11) var<storage, read_write> d_latent: array<vec4f>;
 @group(0) @binding(12) var<storage, read_write> d_target: array<vec4f>;
 @group(0) @binding(13) var<storage, read_write> d_gain: array<f32>;
+@group(0) @binding(14) var<storage, read> latent_rows: array<u32>;
 
-// Parts of the logit, the edges' intensity and their integral.
-var<workgroup> parts: array<vec3f, THREADS>;
+const POOL = THREADS;
 
 @compute @workgroup_size(THREADS)
-fn event(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let own = flat_group(group) * (THREADS / EDGE_RATES) + thread / EDGE_RATES;
-    let i = min(own, args.targets.rows - 1u);
-    let lane = thread % EDGE_RATES;
+fn event(own: Invocation) {
+    let wanted = flat_group(own.group) * (THREADS / EDGE_RATES) + own.thread / EDGE_RATES;
+    let i = min(wanted, args.targets.rows - 1u);
+    let lane = own.thread % EDGE_RATES;
+    var vector = quad_at(args.latent, i);
+    if args.latent_rows.rows > 0u { vector = quad_at(args.latent, latent_rows[at(args.latent_rows, i)]); }
     let quads = args.latent.cols / 4u;
     let fired = targets[at(args.targets, i)] != NONE;
     let node = select(0u, targets[at(args.targets, i)], fired);
 
     var product = 0.0;
     for (var quad = lane; quad < quads; quad += EDGE_RATES) {
-        product += dot(latent[quad_at(args.latent, i) + quad], table[quad_at(args.table, node) + quad]);
+        product += dot(latent[vector + quad], table[quad_at(args.table, node) + quad]);
     }
     // For a gain of 1: this rate's intensity at the target, and its integral over live nodes.
     var unit = vec2f(0.0);
@@ -45,11 +47,9 @@ fn event(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) t
         unit = vec2f(field[row + lane] * rate * exp(-min(elapsed, 60.0)), field[row + EDGE_RATES + lane] * spent(elapsed));
         scale = gain[at(args.gain, i) + lane];
     }
-    parts[thread] = vec3f(product, scale * unit);
-    workgroupBarrier();
-    if own != i { return; }
-    var sums = vec3f(0.0);
-    for (var other = 0u; other < EDGE_RATES; other++) { sums += parts[thread - lane + other]; }
+    // The logit, the edges' intensity and their integral.
+    let sums = sum_lanes(own, vec4f(product, scale * unit, 0.0), EDGE_RATES);
+    if wanted != i { return; }
 
     let logit = sums.x + bias[at(args.bias, node)];
     let soft = softplus(vec4f(max(logit, -30.0)));
@@ -61,7 +61,7 @@ fn event(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) t
 
     for (var quad = lane; quad < quads; quad += EDGE_RATES) {
         d_latent[quad_at(args.d_latent, i) + quad] = d_logit * table[quad_at(args.table, node) + quad];
-        d_target[quad_at(args.d_target, i) + quad] = d_logit * latent[quad_at(args.latent, i) + quad];
+        d_target[quad_at(args.d_target, i) + quad] = d_logit * latent[vector + quad];
     }
     if args.d_gain.rows > 0u {
         d_gain[at(args.d_gain, i) + lane] = weight * (unit.y - select(0.0, unit.x * exp(-total), fired));

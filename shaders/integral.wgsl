@@ -1,13 +1,15 @@
-// Sums of softplus(latent . table[k] + bias[k]) over nodes. Logits exist only as a 64 x 64 tile in registers: an
-// invocation (x, y) holds points y + 16 a against columns x + 16 b. A point is one time in one interval.
-//   `sweep_points`: workgroup (tile, block, z) owns 64 points. It writes `total`, and 128 channels of `d_latent`.
-//   `sweep_columns`: it owns 64 of the block's columns, recomputes their logits, and writes 128 channels of `d_columns`.
+// Sums of softplus(latent . table[k] + bias[k]) over nodes, after tile.wgsl. A point is one time in one interval.
+// Logits exist only as a block of 64 points by 64 columns.
+//   `sweep`: workgroup (x, block, z) owns 64 of the block's points, sweeps its columns, and writes `total` and 128
+//     channels of `d_latent`. From x = `point_tiles` on it owns 64 columns instead, sweeps the points, recomputing
+//     their logits, and writes 128 channels of `d_columns`.
 //   `mixture`: workgroup (x, y) owns 64 columns of 64 intervals of `out`.
 // All outputs are overwritten, except `total` when `add` is set.
 
 struct Args {
     latent: View, table: View, bias: View, columns: View, column_weights: View, dead: View, weights: View,
     total: View, d_latent: View, d_columns: View, out: View, block: u32, skip: u32, count: u32, add: u32,
+    point_tiles: u32, intervals: f32,
 }
 
 @group(0) @binding(2) var<storage, read> latent: array<vec4f>;
@@ -23,15 +25,23 @@ struct Args {
 @group(0) @binding(12) var<storage, read_write> out: array<f32>;
 
 const QUADS = WIDTH / 4u;
-const STEPS = vec4u(0u, 16u, 32u, 48u);
+// Of channels, in a gradient.
+const BLOCKS = min((WIDTH + 63u) / 64u, 2u);
+const OWNED_QUADS = OWNED / 4u;
+const IN_QUAD = vec4u(0u, 1u, 2u, 3u);
 
-// Eight quads of 64 points and 64 columns; then the tile's gradient; then the sums.
-var<workgroup> pool: array<vec4f, 1024>;
+// Where the rows that an invocation fetches begin in their buffer.
+alias Starts = array<u32, FETCHED>;
 
-fn points_per_interval() -> u32 { return args.latent.cols / WIDTH; }
+// A point's interval, and its place among that one's points.
+fn split_point(point: u32) -> vec2u {
+    let points = args.latent.cols / WIDTH;
+    return vec2u(point / points, point % points);
+}
 
 fn point_at(view: View, point: u32) -> u32 {
-    return quad_at(view, point / points_per_interval()) + point % points_per_interval() * QUADS;
+    let split = split_point(point);
+    return quad_at(view, split.x) + split.y * QUADS;
 }
 
 // Columns past the end repeat the last, and are given no weight.
@@ -41,206 +51,213 @@ fn node_of(block: u32, column: u32) -> u32 {
     return columns[at(args.columns, block) + last];
 }
 
-// The exclusive-or spreads writes over the memory banks.
-fn slot(side: u32, quad: u32, row: u32) -> u32 { return side * 512u + quad * 64u + (row ^ quad); }
-
-fn four_rows(side: u32, quad: u32, first: u32) -> mat4x4f {
-    let index = slot(side, quad, first);
-    return mat4x4f(pool[index], pool[index + 16u], pool[index + 32u], pool[index + 48u]);
+fn fetch_channels(own: Invocation, from_table: bool, starts: Starts, first_channel: u32) -> Fetched {
+    let quad = (first_channel + fetched_place(own, true, 0u).y) / 4u;
+    var quads: Fetched;
+    if quad < QUADS {
+        for (var n = 0u; n < FETCHED; n++) { // unrolled
+            if from_table { quads[n] = table[starts[n] + quad]; } else { quads[n] = latent[starts[n] + quad]; }
+        }
+    }
+    return quads;
 }
 
-// The tile, with biases. The invocation fetches rows thread / 8 and 32 after it, which start at `points` in `latent`.
-// Every invocation must call it.
-fn logits(thread: u32, points: vec2u, block: u32, first_column: u32) -> mat4x4f {
-    let row = thread / 8u;
-    let lane = thread % 8u;
-    let nodes = vec2u(
-        quad_at(args.table, node_of(block, first_column + row)),
-        quad_at(args.table, node_of(block, first_column + row + 32u)),
-    );
-    var biases = ZERO;
-    for (var b = 0u; b < 4u; b++) { biases[b] = bias[at(args.bias, node_of(block, first_column + thread % 16u + 16u * b))]; }
-    var tile = mat4x4f();
-    for (var start = 0u; start < QUADS; start += 8u) {
-        let quad = min(start + lane, QUADS - 1u);
-        let present = f32(start + lane < QUADS);
-        pool[slot(0u, lane, row)] = latent[points.x + quad];
-        pool[slot(0u, lane, row + 32u)] = latent[points.y + quad];
-        pool[slot(1u, lane, row)] = table[nodes.x + quad] * present;
-        pool[slot(1u, lane, row + 32u)] = table[nodes.y + quad] * present;
-        workgroupBarrier();
-        for (var k = 0u; k < min(QUADS, 8u); k++) {
-            let left = four_rows(0u, k, thread / 16u);
-            let right = transpose(four_rows(1u, k, thread % 16u));
-            tile = mat4x4f(
-                add_product(tile[0], right, left[0]),
-                add_product(tile[1], right, left[1]),
-                add_product(tile[2], right, left[2]),
-                add_product(tile[3], right, left[3]),
-            );
-        }
-        workgroupBarrier();
+// The invocation's logits, with their biases. Every invocation must call it.
+fn logits(own: Invocation, points: Starts, block: u32, first_column: u32) -> Owned {
+    var nodes: Starts;
+    for (var n = 0u; n < FETCHED; n++) { // unrolled
+        nodes[n] = quad_at(args.table, node_of(block, first_column + fetched_place(own, true, n).x));
     }
-    return tile + mat4x4f(biases, biases, biases, biases);
+    var blocks = Blocks();
+    var left = fetch_channels(own, false, points, 0u);
+    var right = fetch_channels(own, true, nodes, 0u);
+    for (var next = DEPTH; next < WIDTH + DEPTH; next += DEPTH) {
+        workgroupBarrier();
+        stage(own, 0u, true, left, 1.0);
+        stage(own, 1u, true, right, 1.0);
+        workgroupBarrier();
+        left = fetch_channels(own, false, points, next);
+        right = fetch_channels(own, true, nodes, next);
+        add_products(own, &blocks, 1u, true, true);
+    }
+    var biases = ZERO;
+    for (var n = 0u; n < 4u; n++) { // unrolled
+        biases[n] = bias[at(args.bias, node_of(block, first_column + first_owned(own).y + n))];
+    }
+    var quads = owned_quads(own, &blocks, false);
+    for (var n = 0u; n < OWNED; n++) { // unrolled
+        quads[n] += biases;
+    }
+    return quads;
 }
 
 // A block's first point, and the one after its last.
 fn points_of(block: u32) -> vec2u {
     let intervals = max(vec2u(block, block + 1u) * args.block, vec2u(args.skip)) - args.skip;
-    return min(intervals, vec2u(args.latent.rows)) * points_per_interval();
+    return min(intervals, vec2u(args.latent.rows)) * (args.latent.cols / WIDTH);
 }
 
-// For each of the invocation's points: the weighted intensities' sum, and their gradients.
-struct Tile { totals: vec4f, gradient: mat4x4f }
+// For each of the invocation's points: the sum of its weighted intensities, and their gradients.
+struct Tile { totals: array<f32, OWNED>, gradient: Owned }
 
-fn tile_at(thread: u32, block: u32, first_point: u32, first_column: u32) -> Tile {
-    let last = points_of(block).y - 1u;
-    let fetched = min(first_point + thread / 8u + vec2u(0u, 32u), vec2u(last));
-    var tile = logits(thread, vec2u(point_at(args.latent, fetched.x), point_at(args.latent, fetched.y)), block, first_column);
+// `first` is the tile's first point and column, and `end` the point after the block's last.
+fn tile_at(own: Invocation, first: vec2u, end: u32) -> Tile {
+    var points: Starts;
+    for (var n = 0u; n < FETCHED; n++) { // unrolled
+        points[n] = point_at(args.latent, min(first.x + fetched_place(own, true, n).x, end - 1u));
+    }
+    let quads = logits(own, points, own.group.y, first.y);
 
-    let x = thread % 16u;
-    var scales = vec4f(first_column + x + STEPS < vec4u(args.count));
+    let owned = first + first_owned(own);
+    var scales = vec4f(owned.y + IN_QUAD < vec4u(args.count));
     if args.column_weights.rows > 0u {
-        for (var b = 0u; b < 4u; b++) {
-            scales[b] *= column_weights[at(args.column_weights, block) + min(first_column + x + 16u * b, args.count - 1u)];
+        for (var n = 0u; n < 4u; n++) { // unrolled
+            scales[n] *= column_weights[at(args.column_weights, own.group.y) + min(owned.y + n, args.count - 1u)];
         }
     }
-    var totals = ZERO;
-    for (var a = 0u; a < 4u; a++) {
-        let wanted = first_point + thread / 16u + 16u * a;
-        let interval = min(wanted, last) / points_per_interval();
-        var live = select(ZERO, scales, wanted <= last);
+    var tile: Tile;
+    for (var n = 0u; n < OWNED; n++) { // unrolled
+        let point = split_point(min(owned.x + n, end - 1u));
+        var live = select(ZERO, scales, owned.x + n < end);
         if args.dead.rows > 0u {
-            let row = at(args.dead, interval);
-            let low = dead[row + first_column / 32u];
-            let high = dead[row + min(first_column / 32u + 1u, args.dead.cols - 1u)];
-            live *= vec4f((~vec4u(low, low, high, high) >> (x + STEPS % 32u)) & vec4u(1u));
+            let bits = dead[at(args.dead, point.x) + min(owned.y / 32u, args.dead.cols - 1u)];
+            live *= vec4f((vec4u(~bits) >> (owned.y % 32u + IN_QUAD)) & vec4u(1u));
         }
-        let soft = softplus(tile[a]);
-        totals[a] = dot(soft.value, live);
-        if GRADIENT != 0u {
-            tile[a] = soft.slope * live * weights[at(args.weights, interval) + min(wanted, last) % points_per_interval()];
+        let soft = softplus(quads[n]);
+        tile.totals[n] = dot(soft.value, live);
+        if GRADIENT != 0u { tile.gradient[n] = soft.slope * live * weights[at(args.weights, point.x) + point.y]; }
+    }
+    return tile;
+}
+
+// 64 channels of DEPTH swept rows from `first`. Rows past `end` repeat the last, and meet a gradient of zero.
+fn fetch_swept(own: Invocation, owns_points: bool, first: u32, end: u32, block: u32) -> Fetched {
+    var quads: Fetched;
+    for (var n = 0u; n < FETCHED; n++) { // unrolled
+        let place = fetched_place(own, false, n);
+        let quad = min(32u * own.group.z + 16u * block + place.x / 4u, QUADS - 1u);
+        if owns_points {
+            quads[n] = table[quad_at(args.table, node_of(own.group.y, first + place.y)) + quad];
+        } else {
+            quads[n] = latent[point_at(args.latent, min(first + place.y, end - 1u)) + quad];
         }
     }
-    return Tile(totals, tile);
+    return quads;
 }
 
-// The tile's gradient is kept as 64 rows of the swept side, each with 16 quads of the owned side.
-fn gradient_slot(swept: u32, owned: u32) -> u32 { return swept * 16u + (owned ^ (swept % 16u)); }
-
-fn share_gradient(swept: u32, owned: u32, gradient: mat4x4f) {
-    let index = gradient_slot(swept, owned);
-    pool[index] = gradient[0];
-    pool[index + 256u] = gradient[1];
-    pool[index + 512u] = gradient[2];
-    pool[index + 768u] = gradient[3];
-    workgroupBarrier();
-}
-
-// The sum over `swept` for the owned quad `thread / 16`. Every invocation must call it.
-fn sum_over_swept(thread: u32, swept: u32, owned: u32, value: vec4f) -> vec4f {
-    pool[gradient_slot(swept, owned)] = value;
-    workgroupBarrier();
-    var sum = ZERO;
-    for (var other = 0u; other < 16u; other++) { sum += pool[gradient_slot(other, thread / 16u)]; }
-    return sum;
-}
-
-@compute @workgroup_size(THREADS)
-fn sweep_points(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let x = thread % 16u;
-    let y = thread / 16u;
-    let range = points_of(group.y);
-    let first_point = range.x + 64u * group.x;
-    let quads = 32u * group.z + vec2u(x, x + 16u);
-    let fetched = min(quads, vec2u(QUADS - 1u));
-    let count = select(0u, args.count, first_point < range.y);
-    var totals = ZERO;
-    var low = mat4x4f();
-    var high = mat4x4f();
-    for (var first_column = 0u; first_column < count; first_column += 64u) {
-        let tile = tile_at(thread, group.y, first_point, first_column);
-        totals += tile.totals;
-        if GRADIENT != 0u {
-            share_gradient(x, y, transpose(tile.gradient));
-            for (var column = 0u; column < min(64u, count - first_column); column++) {
-                let gradient = pool[gradient_slot(column, y)];
-                let row = quad_at(args.table, node_of(group.y, first_column + column));
-                low = add_outer(low, gradient, table[row + fetched.x]);
-                if QUADS > 16u { high = add_outer(high, gradient, table[row + fetched.y]); }
-            }
-            workgroupBarrier();
-        }
-    }
-    totals = sum_over_swept(thread, x, y, totals);
-    for (var a = 0u; a < 4u; a++) {
-        let point = first_point + y + 16u * a;
-        if point >= range.y { continue; }
-        if x == 0u && group.z == 0u {
-            let index = at(args.total, point / points_per_interval()) + point % points_per_interval();
-            total[index] = totals[a] + select(0.0, total[index], args.add != 0u);
-        }
-        if GRADIENT != 0u && quads.x < QUADS { d_latent[point_at(args.d_latent, point) + quads.x] = low[a]; }
-        if GRADIENT != 0u && quads.y < QUADS { d_latent[point_at(args.d_latent, point) + quads.y] = high[a]; }
-    }
-    check_loops();
-}
-
-@compute @workgroup_size(THREADS)
-fn sweep_columns(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let x = thread % 16u;
-    let y = thread / 16u;
-    let range = points_of(group.y);
-    let quads = 32u * group.z + vec2u(x, x + 16u);
-    let fetched = min(quads, vec2u(QUADS - 1u));
-    var d_bias = ZERO;
-    var low = mat4x4f();
-    var high = mat4x4f();
-    for (var first_point = range.x; first_point < range.y; first_point += 64u) {
-        let tile = tile_at(thread, group.y, first_point, 64u * group.x).gradient;
-        d_bias += (tile[0] + tile[1]) + (tile[2] + tile[3]);
-        share_gradient(y, x, tile);
-        // Steps through the points without a division for each.
-        var row = point_at(args.latent, first_point);
-        var left = points_per_interval() - first_point % points_per_interval();
-        for (var point = 0u; point < min(64u, range.y - first_point); point++) {
-            let gradient = pool[gradient_slot(point, y)];
-            low = add_outer(low, gradient, latent[row + fetched.x]);
-            if QUADS > 16u { high = add_outer(high, gradient, latent[row + fetched.y]); }
-            row += QUADS + select(0u, (args.latent.stride - args.latent.cols) / 4u, left == 1u);
-            left = select(left - 1u, points_per_interval(), left == 1u);
-        }
+// Adds a tile's gradient times the vectors of its swept rows, which begin at `first`.
+fn add_gradient(own: Invocation, blocks: ptr<function, Blocks>, owns_points: bool, gradient: Owned, first: u32, end: u32) {
+    // The invocation's first place in the panel, where the depth runs over the swept rows.
+    let corner = select(first_owned(own).yx, first_owned(own), owns_points);
+    for (var done = 0u; done < min(64u, end - first); done += DEPTH) {
+        let right = fetch_swept(own, owns_points, first + done, end, 0u);
+        let further = fetch_swept(own, owns_points, first + done, end, 1u);
         workgroupBarrier();
+        if corner.y - done < DEPTH {
+            for (var four = 0u; four < OWNED_QUADS; four++) { // unrolled
+                let n = 4u * four;
+                var square = mat4x4f(gradient[n], gradient[n + 1u], gradient[n + 2u], gradient[n + 3u]) * gradient_scale();
+                if !owns_points { square = transpose(square); }
+                let place = corner - vec2u(0u, done) + select(vec2u(0u, n), vec2u(n, 0u), owns_points);
+                for (var row = 0u; row < 4u; row++) { // unrolled
+                    put(0u, true, place + vec2u(row, 0u), square[row]);
+                }
+            }
+        }
+        stage(own, 1u, false, right, 1.0);
+        if BLOCKS > 1u { stage(own, 2u, false, further, 1.0); }
+        workgroupBarrier();
+        add_products(own, blocks, BLOCKS, true, false);
     }
-    d_bias = sum_over_swept(thread, y, x, d_bias);
-    for (var b = 0u; b < 4u; b++) {
-        let column = 64u * group.x + y + 16u * b;
-        if column >= args.count { continue; }
-        let row = quad_at(args.d_columns, group.y * args.count + column);
-        if quads.x < QUADS { d_columns[row + quads.x] = low[b]; }
-        if quads.y < QUADS { d_columns[row + quads.y] = high[b]; }
-        if x == 0u && group.z == 0u { d_columns[row + QUADS] = vec4f(d_bias[b], 0.0, 0.0, 0.0); }
+}
+
+// `owned` has the first of the workgroup's points or columns, and their end.
+fn store_gradient(own: Invocation, blocks: ptr<function, Blocks>, owns_points: bool, owned: vec2u) {
+    for (var block = 0u; block < BLOCKS; block++) {
+        let quads = owned_quads(own, blocks, block == 1u);
+        let quad = 32u * own.group.z + 16u * block + first_owned(own).y / 4u;
+        for (var n = 0u; n < OWNED; n++) { // unrolled
+            let row = owned.x + first_owned(own).x + n;
+            let value = quads[n] / gradient_scale();
+            if row < owned.y && quad < QUADS {
+                if owns_points {
+                    d_latent[point_at(args.d_latent, row) + quad] = value;
+                } else {
+                    d_columns[quad_at(args.d_columns, own.group.y * args.count + row) + quad] = value;
+                }
+            }
+        }
     }
+}
+
+// The first invocations of each run of sixteen write one of its points each.
+fn store_totals(own: Invocation, totals: array<vec4f, OWNED_QUADS>, owned: vec2u) {
+    let lane = own.thread % 16u;
+    var sum = 0.0;
+    for (var n = 0u; n < OWNED_QUADS; n++) { // unrolled
+        sum += sum4(select(ZERO, sum_lanes(own, totals[n], 16u), 4u * n + IN_QUAD == vec4u(lane)));
+    }
+    let point = owned.x + first_owned(own).x + lane;
+    if own.group.z == 0u && lane < OWNED && point < owned.y {
+        let index = at(args.total, split_point(point).x) + split_point(point).y;
+        total[index] = sum + select(0.0, total[index], args.add != 0u);
+    }
+}
+
+// The first four runs of sixteen write one column of each quad.
+fn store_bias_gradient(own: Invocation, d_bias: vec4f, owned: vec2u) {
+    let run = own.thread / 16u;
+    let sum = sum4(select(ZERO, sum_runs(own, d_bias, 16u), IN_QUAD == vec4u(run)));
+    let column = owned.x + first_owned(own).y + run;
+    if own.group.z == 0u && run < 4u && column < owned.y {
+        d_columns[quad_at(args.d_columns, own.group.y * args.count + column) + QUADS] = vec4f(sum, 0.0, 0.0, 0.0);
+    }
+}
+
+@compute @workgroup_size(THREADS)
+fn sweep(own: Invocation) {
+    let points = points_of(own.group.y);
+    let owns_points = GRADIENT == 0u || own.group.x < args.point_tiles;
+    let own_columns = vec2u(64u * (own.group.x - args.point_tiles), args.count);
+    let owned = select(own_columns, points + vec2u(64u * own.group.x, 0u), owns_points);
+    let swept = select(points, vec2u(0u, args.count), owns_points);
+    var totals: array<vec4f, OWNED_QUADS>;
+    var d_bias = ZERO;
+    var blocks = Blocks();
+    for (var first = swept.x; first < select(0u, swept.y, owned.x < owned.y); first += 64u) {
+        let tile = tile_at(own, select(vec2u(first, owned.x), vec2u(owned.x, first), owns_points), points.y);
+        for (var n = 0u; n < OWNED; n++) { // unrolled
+            totals[n / 4u][n % 4u] += tile.totals[n];
+            d_bias += tile.gradient[n];
+        }
+        if GRADIENT != 0u { add_gradient(own, &blocks, owns_points, tile.gradient, first, swept.y); }
+    }
+    if GRADIENT != 0u { store_gradient(own, &blocks, owns_points, owned); }
+    if owns_points { store_totals(own, totals, owned); } else { store_bias_gradient(own, d_bias, owned); }
+    report_overflow();
     check_loops();
 }
 
 @compute @workgroup_size(THREADS)
-fn mixture(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn mixture(own: Invocation) {
     let last = args.latent.rows - 1u;
-    let fetched = min(64u * group.y + thread / 8u + vec2u(0u, 32u), vec2u(last));
-    let rows = vec2u(quad_at(args.latent, fetched.x), quad_at(args.latent, fetched.y));
-    let intervals = 64u * group.y + thread / 16u + STEPS;
-    var sums = mat4x4f();
+    let first = 64u * own.group.yx + first_owned(own);
+    var sums: Owned;
     for (var point = 0u; point < args.weights.cols; point++) {
-        var tile = logits(thread, rows + point * QUADS, 0u, 64u * group.x);
-        for (var a = 0u; a < 4u; a++) {
-            sums[a] += softplus(tile[a]).value * weights[at(args.weights, min(intervals[a], last)) + point];
+        var points: Starts;
+        for (var n = 0u; n < FETCHED; n++) { // unrolled
+            points[n] = quad_at(args.latent, min(64u * own.group.y + fetched_place(own, true, n).x, last)) + point * QUADS;
+        }
+        let quads = logits(own, points, 0u, 64u * own.group.x);
+        for (var n = 0u; n < OWNED; n++) { // unrolled
+            sums[n] += softplus(quads[n]).value * weights[at(args.weights, min(first.x + n, last)) + point];
         }
     }
-    for (var a = 0u; a < 4u; a++) {
-        for (var b = 0u; b < 4u; b++) {
-            let column = 64u * group.x + thread % 16u + 16u * b;
-            if intervals[a] <= last && column < args.count { out[at(args.out, intervals[a]) + column] = sums[a][b]; }
+    for (var n = 0u; n < OWNED; n++) { // unrolled
+        for (var column = 0u; column < 4u; column++) { // unrolled
+            if first.x + n <= last && first.y + column < args.count {
+                out[at(args.out, first.x + n) + first.y + column] = sums[n][column];
+            }
         }
     }
     check_loops();

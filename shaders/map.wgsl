@@ -19,15 +19,9 @@ fn map(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thr
     if args.b.rows > 0u { second = b[quad_at(args.b, own.x) + own.y]; }
     let gate = sigmoid(second);
     switch args.function {
-        case 1u: { out[index] = safe_tanh(out[index]); }
-        case 2u: { out[index] *= 1.0 - first * first; }
-        case 3u: { out[index] = first + second * gate; }
-        case 4u: { out[index] = first * gate * (1.0 + second * (1.0 - gate)); }
-        case 5u: {
-            let scale = select(2.0, -1.0, (own.y / (args.out.cols / 16u)) % 2u == 1u);
-            out[index] = exp(clamp(scale * out[index], vec4f(-43.0), vec4f(43.0)));
-        }
-        case 6u: { out[index] += args.factor * (first - out[index]); }
+        case 1u: { out[index] *= 1.0 - first * first; }
+        case 2u: { out[index] = first * gate * (1.0 + second * (1.0 - gate)); }
+        case 3u: { out[index] += args.factor * (first - out[index]); }
         default: { out[index] = ZERO; }
     }
 }

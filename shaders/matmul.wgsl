@@ -1,137 +1,112 @@
-// out (+)= a * b + bias, either side transposed. A workgroup owns a SIDE x SIDE tile, and an invocation 4 x 4 of it,
-// or 8 x 8 when SIDE is 128. Each output is one chain of multiply-adds in order of depth, so SIDE cannot change it.
+// out = activation(a * b + bias (+ out)), after tile.wgsl. Workgroup (x, y) owns 64 rows of 64 BLOCKS columns.
+// A_ALONG and B_ALONG say how each operand lies. `gradient` is 1 if a is one, and 2 if b is.
 //
-// With TRANSPOSE_A this is a weight gradient. Workgroup layer z takes `slice` of the depth, and writes its own
-// (height + extra) rows of `out`: the product, then the sums of a's columns. `finish` adds the layers up.
+// Without A_ALONG this is a weight gradient. Workgroup layer z takes `slice` of the depth, and writes its own
+// `layer_rows` rows of `out`: the product, then the sums of a's columns. `sums.wgsl` adds the layers up.
 
 struct Args {
-    a: View, b: View, bias: View, out: View, d_weight: View, d_bias: View, height: u32, depth: u32, slice: u32,
-    layer_rows: u32, add: u32,
+    a: View, b: View, bias: View, out: View, activated: View, height: u32, depth: u32, slice: u32, layer_rows: u32,
+    add: u32, activation: u32, gradient: u32, intervals: f32,
 }
 
 @group(0) @binding(2) var<storage, read> a: array<vec4f>;
 @group(0) @binding(3) var<storage, read> b: array<vec4f>;
 @group(0) @binding(4) var<storage, read> bias: array<vec4f>;
 @group(0) @binding(5) var<storage, read_write> out: array<vec4f>;
-@group(0) @binding(6) var<storage, read_write> d_weight: array<vec4f>;
+@group(0) @binding(6) var<storage, read_write> activated: array<vec4f>;
 
-const SIDE_QUADS = SIDE / 4u;
-// Each invocation fetches one 4 x 4 block, of a or of b, for every DEPTH of the product.
-const DEPTH = 2048u / SIDE;
-const DEPTH_QUADS = DEPTH / 4u;
+const TANH = 1u;
+const SILU_RESIDUAL = 2u;
+const PAIR_EXP = 3u;
 
-var<workgroup> tiles: array<vec4f, 1024>;
-
-// The exclusive-or spreads a block's writes over the memory banks.
-fn slot(side: u32, k: u32, quad: u32) -> u32 { return side * 512u + k * SIDE_QUADS + (quad ^ (k / 4u)); }
-
-fn fetch_quad(side: u32, row: u32, column: u32, rows: u32, cols: u32) -> vec4f {
-    if row >= rows || column >= cols { return ZERO; }
-    if side == 0u { return a[(at(args.a, row) + column) / 4u]; }
-    return b[(at(args.b, row) + column) / 4u];
+// The invocation's part of a panel of a or b, which begins at the place `first`. Rows and columns past the end repeat
+// the last. So do depths past `end`, which the caller gives no weight.
+fn fetch(own: Invocation, from_b: bool, first: vec2u, end: u32) -> Fetched {
+    let along = select(A_ALONG, B_ALONG, from_b) != 0u;
+    let last = vec2u(select(args.height, args.out.cols, from_b), end) - select(vec2u(4u, 1u), vec2u(1u, 4u), along);
+    var quads: Fetched;
+    for (var n = 0u; n < FETCHED; n++) { // unrolled
+        let place = min(first + fetched_place(own, along, n), last);
+        let stored = select(place.yx, place, along);
+        if from_b {
+            quads[n] = b[args.b.offset / 4u + stored.x * (args.b.stride / 4u) + stored.y / 4u];
+        } else {
+            quads[n] = a[args.a.offset / 4u + stored.x * (args.a.stride / 4u) + stored.y / 4u];
+        }
+    }
+    return quads;
 }
 
-// Four depths from `k`, each with four rows of a or four columns of b from `first`.
-fn fetch(side: u32, depth_is_contiguous: bool, first: u32, k: u32, end: u32) -> mat4x4f {
-    let count = select(args.height, args.out.cols, side == 1u);
-    let place = select(vec4u(k, first, end, count), vec4u(first, k, count, end), depth_is_contiguous);
-    let block = mat4x4f(
-        fetch_quad(side, place.x, place.y, place.z, place.w),
-        fetch_quad(side, place.x + 1u, place.y, place.z, place.w),
-        fetch_quad(side, place.x + 2u, place.y, place.z, place.w),
-        fetch_quad(side, place.x + 3u, place.y, place.z, place.w),
-    );
-    if depth_is_contiguous { return transpose(block); }
-    return block;
-}
-
-fn store_quad(layer: u32, row: u32, column: u32, product: vec4f) {
+fn store(layer: u32, row: u32, column: u32, product: vec4f) {
     if row >= args.height || column >= args.out.cols { return; }
     let index = (at(args.out, layer * args.layer_rows + row) + column) / 4u;
     var value = product;
-    if column < args.bias.cols { value += bias[(args.bias.offset + column) / 4u]; }
-    if args.add != 0u { value += out[index]; }
+    if A_ALONG != 0u && args.add != 0u { value += out[index]; }
+    // Only a layer's forward product has these, and leaving them out of the others saves time in compiling.
+    if B_ALONG != 0u {
+        if column < args.bias.cols { value += bias[(args.bias.offset + column) / 4u]; }
+        let from_last = (args.out.cols - 1u - column) / args.depth;
+        if args.activation == TANH {
+            value = safe_tanh(value);
+        } else if args.activation == SILU_RESIDUAL {
+            let input = a[(at(args.a, row) + column) / 4u];
+            activated[(at(args.activated, row) + column) / 4u] = input + value * sigmoid(value);
+        } else if args.activation == PAIR_EXP && from_last < 4u {
+            value = exp(clamp(select(-1.0, 2.0, from_last % 2u == 1u) * value, vec4f(-43.0), vec4f(43.0)));
+        }
+    }
     out[index] = value;
 }
 
-fn store(layer: u32, row: u32, column: u32, block: mat4x4f) {
-    store_quad(layer, row, column, block[0]);
-    store_quad(layer, row + 1u, column, block[1]);
-    store_quad(layer, row + 2u, column, block[2]);
-    store_quad(layer, row + 3u, column, block[3]);
-}
-
 @compute @workgroup_size(THREADS)
-fn multiply(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let side = thread / 128u;
-    let depth_is_contiguous = select(TRANSPOSE_A == 0u, TRANSPOSE_B != 0u, side == 1u);
-    // Neighbouring invocations fetch neighbouring memory.
-    let index = thread % 128u;
-    let quad = select(index % SIDE_QUADS, index / DEPTH_QUADS, depth_is_contiguous);
-    let offset = 4u * select(index / SIDE_QUADS, index % DEPTH_QUADS, depth_is_contiguous);
-    let first = select(group.x, group.y, side == 1u) * SIDE + 4u * quad;
-    let x = thread % 16u;
-    let y = thread / 16u;
-    let end = min(args.depth, (group.z + 1u) * args.slice);
-    let sums_columns = TRANSPOSE_A != 0u && group.y == 0u && thread < SIDE_QUADS;
+fn multiply(own: Invocation) {
+    let row = 64u * own.group.x;
+    let column = 64u * BLOCKS * own.group.y;
+    let start = own.group.z * args.slice;
+    let end = min(args.depth, start + args.slice);
+    let scales = select(vec2f(1.0), vec2f(gradient_scale()), vec2u(args.gradient) == vec2u(1u, 2u));
 
-    var top_left = mat4x4f();
-    var top_right = mat4x4f();
-    var bottom_left = mat4x4f();
-    var bottom_right = mat4x4f();
+    var blocks = Blocks();
     var column_sums = ZERO;
-    var block = fetch(side, depth_is_contiguous, first, group.z * args.slice + offset, end);
-    for (var start = group.z * args.slice; start < end; start += DEPTH) {
-        tiles[slot(side, offset, quad)] = block[0];
-        tiles[slot(side, offset + 1u, quad)] = block[1];
-        tiles[slot(side, offset + 2u, quad)] = block[2];
-        tiles[slot(side, offset + 3u, quad)] = block[3];
-        workgroupBarrier();
-        // The next block is on its way while this one is multiplied.
-        block = fetch(side, depth_is_contiguous, first, start + DEPTH + offset, end);
-        for (var k = 0u; k < DEPTH; k++) {
-            let top = tiles[slot(0u, k, y)];
-            let left = tiles[slot(1u, k, x)];
-            top_left = add_outer(top_left, top, left);
-            if SIDE == 128u {
-                let bottom = tiles[slot(0u, k, y + 16u)];
-                let right = tiles[slot(1u, k, x + 16u)];
-                top_right = add_outer(top_right, top, right);
-                bottom_left = add_outer(bottom_left, bottom, left);
-                bottom_right = add_outer(bottom_right, bottom, right);
+    var left = fetch(own, false, vec2u(row, start), end);
+    var right = fetch(own, true, vec2u(column, start), end);
+    var further: Fetched;
+    if BLOCKS > 1u { further = fetch(own, true, vec2u(column + 64u, start), end); }
+    for (var next = start + DEPTH; next < end + DEPTH; next += DEPTH) {
+        if next > end {
+            for (var n = 0u; n < FETCHED; n++) { // unrolled
+                left[n] *= f32(next - DEPTH + fetched_place(own, A_ALONG != 0u, n).y < end);
             }
         }
-        if sums_columns {
-            for (var k = 0u; k < DEPTH; k++) { column_sums += tiles[slot(0u, k, thread)]; }
+        workgroupBarrier();
+        stage(own, 0u, A_ALONG != 0u, left, scales.x);
+        stage(own, 1u, B_ALONG != 0u, right, scales.y);
+        if BLOCKS > 1u { stage(own, 2u, B_ALONG != 0u, further, scales.y); }
+        for (var n = 0u; n < FETCHED; n++) { // unrolled
+            column_sums += left[n];
         }
         workgroupBarrier();
+        // The next panels are on their way while these are multiplied.
+        left = fetch(own, false, vec2u(row, next), end);
+        right = fetch(own, true, vec2u(column, next), end);
+        if BLOCKS > 1u { further = fetch(own, true, vec2u(column + 64u, next), end); }
+        add_products(own, &blocks, BLOCKS, A_ALONG != 0u, B_ALONG != 0u);
     }
 
-    let row = group.x * SIDE + 4u * y;
-    let column = group.y * SIDE + 4u * x;
-    store(group.z, row, column, top_left);
-    if SIDE == 128u {
-        store(group.z, row, column + 64u, top_right);
-        store(group.z, row + 64u, column, bottom_left);
-        store(group.z, row + 64u, column + 64u, bottom_right);
+    let first = vec2u(row, column) + first_owned(own);
+    let unscale = 1.0 / (scales.x * scales.y);
+    for (var block = 0u; block < BLOCKS; block++) {
+        let quads = owned_quads(own, &blocks, block == 1u);
+        for (var n = 0u; n < OWNED; n++) { // unrolled
+            store(own.group.z, first.x + n, first.y + 64u * block, quads[n] * unscale);
+        }
     }
-    if sums_columns && group.x * SIDE + 4u * thread < args.height {
-        out[quad_at(args.out, group.z * args.layer_rows + args.height) + group.x * SIDE_QUADS + thread] = column_sums;
+    if A_ALONG == 0u {
+        column_sums = sum_runs(own, column_sums, 16u);
+        if own.group.y == 0u && own.thread < 16u && row + 4u * own.thread < args.height {
+            out[quad_at(args.out, own.group.z * args.layer_rows + args.height) + row / 4u + own.thread] = column_sums;
+        }
     }
+    report_overflow();
     check_loops();
-}
-
-// One invocation overwrites one quad of `d_weight` or `d_bias`, which share a buffer.
-@compute @workgroup_size(THREADS)
-fn finish(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let own = owned_quad(group, thread, args.out.cols);
-    let bias_quad = (own.x - args.height) * (args.out.cols / 4u) + own.y;
-    if own.x >= args.height && bias_quad >= args.d_bias.cols / 4u { return; }
-    var sum = ZERO;
-    for (var row = own.x; row < args.out.rows; row += args.layer_rows) { sum += out[quad_at(args.out, row) + own.y]; }
-    if own.x < args.height {
-        d_weight[quad_at(args.d_weight, own.x) + own.y] = sum;
-    } else {
-        d_weight[quad_at(args.d_bias, 0u) + bias_quad] = sum;
-    }
 }

@@ -28,57 +28,76 @@ fn before(window: Window, row: u32, quad: u32) -> Before {
     return Before(goal + (state[index] - goal) * left, goal, state[index + 3u * QUADS], left, exponent);
 }
 
+alias Gates = array<vec4f, 7>;
+
+fn gates_at(row: u32, quad: u32) -> Gates {
+    var values: Gates;
+    for (var gate = 0u; gate < 7u; gate++) { // unrolled
+        values[gate] = gates[quad_at(args.gates, row) + gate * QUADS + quad];
+    }
+    return values;
+}
+
+fn set_gates(row: u32, quad: u32, values: Gates) {
+    for (var gate = 0u; gate < 7u; gate++) { // unrolled
+        gates[quad_at(args.gates, row) + gate * QUADS + quad] = values[gate];
+    }
+}
+
 @compute @workgroup_size(THREADS)
-fn forward(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let slot = thread / LANES;
-    let window = window_at(4u * group.x + slot);
-    let end = end_step(group.x);
+fn forward(own: Invocation) {
+    let window = window_of(own);
+    let quad = window.quad;
+    let end = end_step(own);
+    hold_weights(own);
     for (var step = args.first_step; step < end; step++) {
         let row = window.first + step;
         let running = step < window.steps;
-        for (var quad = thread % LANES; running && quad < QUADS; quad += LANES) {
-            let old = before(window, row, quad);
+        var old = Before();
+        workgroupBarrier();
+        if running {
+            old = before(window, row, quad);
             let hidden = old.output * safe_tanh(old.cell);
             previous[quad_at(args.previous, row) + quad] = hidden;
-            set_input(slot, quad, hidden);
+            set_input(window, 0u, hidden);
         }
-        multiply(thread);
-        for (var quad = thread % LANES; running && quad < QUADS; quad += LANES) {
-            let first = quad_at(args.gates, row) + quad;
-            var gate: array<vec4f, 7>;
-            for (var part = 0u; part < 7u; part++) {
-                let sum = gates[first + part * QUADS] + product(slot, part * QUADS + quad);
+        multiply(own);
+        if running {
+            var gate = gates_at(row, quad);
+            for (var part = 0u; part < 7u; part++) { // unrolled
+                let sum = gate[part] + product(window, part);
                 gate[part] = sigmoid(sum);
                 if part == 2u { gate[part] = safe_tanh(sum); }
                 if part == 5u { gate[part] = rate[quad_at(args.rate, 0u) + quad] * exp(clamp(sum, -20.0 * ONE, 20.0 * ONE)); }
-                gates[first + part * QUADS] = gate[part];
             }
-            let old = before(window, row, quad);
+            set_gates(row, quad, gate);
             let index = quad_at(args.state, row) + quad;
             state[index] = gate[1] * old.cell + gate[0] * gate[2];
             state[index + QUADS] = gate[4] * old.goal + gate[3] * gate[2];
             state[index + 2u * QUADS] = gate[5];
             state[index + 3u * QUADS] = gate[6];
         }
-        workgroupBarrier();
     }
     check_loops();
 }
 
 @compute @workgroup_size(THREADS)
-fn backward(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let slot = thread / LANES;
-    let window = window_at(4u * group.x + slot);
-    for (var next = end_step(group.x); next > args.first_step; next--) {
+fn backward(own: Invocation) {
+    let window = window_of(own);
+    let quad = window.quad;
+    hold_weights(own);
+    for (var next = end_step(own); next > args.first_step; next--) {
         let row = window.first + next - 1u;
         let has_next = next < window.steps;
-        for (var quad = thread % LANES; has_next && quad < QUADS; quad += LANES) {
-            for (var gate = quad; gate < 7u * QUADS; gate += QUADS) {
-                set_input(slot, gate, gates[quad_at(args.gates, row + 1u) + gate]);
+        workgroupBarrier();
+        if has_next {
+            let later = gates_at(row + 1u, quad);
+            for (var part = 0u; part < 7u; part++) { // unrolled
+                set_input(window, part, later[part]);
             }
         }
-        multiply(thread);
-        for (var quad = thread % LANES; next <= window.steps && quad < QUADS; quad += LANES) {
+        multiply(own);
+        if next <= window.steps {
             let index = quad_at(args.d_state, row) + quad;
             var d_cell = d_state[index];
             var d_goal = d_state[index + QUADS];
@@ -88,29 +107,28 @@ fn backward(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index
                 let then = before(window, row + 1u, quad);
                 let passed = quad_at(args.d_state, row + 1u) + quad;
                 let shown = safe_tanh(then.cell);
-                let d_hidden = product(slot, quad);
+                let d_hidden = product(window, 0u);
                 let d_decayed = d_state[passed] + d_hidden * then.output * (1.0 - shown * shown);
-                let own = quad_at(args.state, row) + quad;
                 d_output += d_hidden * shown;
                 d_cell += d_decayed * then.left;
                 d_goal += d_decayed * (1.0 - then.left) + d_state[passed + QUADS];
-                d_delta -= d_decayed * (state[own] - then.goal) * then.left * then.exponent;
+                d_delta -= d_decayed * (state[quad_at(args.state, row) + quad] - then.goal) * then.left * then.exponent;
             }
-            let first = quad_at(args.gates, row) + quad;
-            var gate: array<vec4f, 7>;
-            for (var part = 0u; part < 7u; part++) { gate[part] = gates[first + part * QUADS]; }
+            let gate = gates_at(row, quad);
             let old = before(window, row, quad);
-            gates[first] = d_cell * gate[2] * gate[0] * (1.0 - gate[0]);
-            gates[first + QUADS] = d_cell * old.cell * gate[1] * (1.0 - gate[1]);
-            gates[first + 2u * QUADS] = (d_cell * gate[0] + d_goal * gate[3]) * (1.0 - gate[2] * gate[2]);
-            gates[first + 3u * QUADS] = d_goal * gate[2] * gate[3] * (1.0 - gate[3]);
-            gates[first + 4u * QUADS] = d_goal * old.goal * gate[4] * (1.0 - gate[4]);
-            gates[first + 5u * QUADS] = d_delta;
-            gates[first + 6u * QUADS] = d_output * gate[6] * (1.0 - gate[6]);
+            let d_gates = Gates(
+                d_cell * gate[2] * gate[0] * (1.0 - gate[0]),
+                d_cell * old.cell * gate[1] * (1.0 - gate[1]),
+                (d_cell * gate[0] + d_goal * gate[3]) * (1.0 - gate[2] * gate[2]),
+                d_goal * gate[2] * gate[3] * (1.0 - gate[3]),
+                d_goal * old.goal * gate[4] * (1.0 - gate[4]),
+                d_delta,
+                d_output * gate[6] * (1.0 - gate[6]),
+            );
+            set_gates(row, quad, d_gates);
             d_state[index] = d_cell * gate[1];
             d_state[index + QUADS] = d_goal * gate[4];
         }
-        workgroupBarrier();
     }
     check_loops();
 }

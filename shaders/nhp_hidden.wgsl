@@ -32,7 +32,8 @@ fn nhp_hidden(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_ind
             sums += mat4x4f(d_cell * left, d_cell * (1.0 - left), -d_cell * excess * left * exponent, hidden[place] * shown);
         }
     }
-    for (var part = 0u; args.d_state.rows > 0u && part < 4u; part++) {
+    if args.d_state.rows == 0u { return; }
+    for (var part = 0u; part < 4u; part++) { // unrolled
         d_state[quad_at(args.d_state, own.x) + part * quads + own.y] = sums[part];
     }
 }

@@ -1,4 +1,5 @@
-// Runs one long loop, to learn whether the driver cuts loops short.
+// What a driver does not tell. `probe` runs one long loop, to learn whether loops are cut short. `count` ends every
+// pass, so that work which was reported as finished, but was not, shows in the count.
 
 struct Args {
     out: View, iterations: u32,
@@ -13,3 +14,6 @@ fn probe() {
     out[0] = mixed;
     check_loops();
 }
+
+@compute @workgroup_size(1)
+fn count() { fault[2] += 1u; }

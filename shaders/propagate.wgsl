@@ -27,158 +27,166 @@ fn state_of(source: u32, quad: u32) -> vec4f {
     return state[quad_at(args.state, source ^ EVENT) + quad];
 }
 
-// Neighbours are taken four at a time.
-fn four_sources(row: u32, four: u32) -> vec4u {
-    let first = at(args.sources, row) + 1u + 4u * four;
-    return vec4u(sources[first], sources[first + 1u], sources[first + 2u], sources[first + 3u]);
-}
+// Neighbours are taken four at a time, and a number for each of them is a column of a matrix.
+alias Sources = array<vec4u, 4>;
+alias States = array<mat4x4f, 4>;
 
-fn four_states(four: vec4u, quad: u32) -> mat4x4f {
-    return mat4x4f(state_of(four.x, quad), state_of(four.y, quad), state_of(four.z, quad), state_of(four.w, quad));
-}
-
-// The dot product of each neighbour's state with a vector, of which this invocation holds up to two quads.
-// Every invocation must call it.
-fn neighbour_dots(thread: u32, running: bool, row: u32, vector: mat2x4f) -> mat4x4f {
-    let lane = thread % LANES;
-    for (var four = 0u; four < 4u; four++) {
-        var dots = ZERO;
-        if running && lane < QUADS {
-            let neighbours = four_sources(row, four);
-            dots = vector[0] * four_states(neighbours, lane);
-            if QUADS > LANES && lane + LANES < QUADS { dots += vector[1] * four_states(neighbours, lane + LANES); }
+fn neighbours_of(row: u32, running: bool) -> Sources {
+    var neighbours = Sources(vec4u(NONE), vec4u(NONE), vec4u(NONE), vec4u(NONE));
+    if running {
+        for (var z = 0u; z < NEIGHBOURS; z++) { // unrolled
+            neighbours[z / 4u][z % 4u] = sources[at(args.sources, row) + 1u + z];
         }
-        pool[four * THREADS + thread] = dots;
     }
-    workgroupBarrier();
-    let first = thread - lane;
-    if lane < 4u {
-        var sum = ZERO;
-        for (var other = 0u; other < min(QUADS, LANES); other++) { sum += pool[lane * THREADS + first + other]; }
-        pool[lane * THREADS + first] = sum;
-    }
-    workgroupBarrier();
-    let dots = mat4x4f(pool[first], pool[THREADS + first], pool[2u * THREADS + first], pool[3u * THREADS + first]);
-    workgroupBarrier();
-    return dots;
+    return neighbours;
 }
 
-fn softmax(row: u32, dots: mat4x4f) -> mat4x4f {
-    var shares = dots;
+fn states_of(neighbours: Sources, quad: u32) -> States {
+    var states: States;
+    for (var z = 0u; z < NEIGHBOURS; z++) { // unrolled
+        states[z / 4u][z % 4u] = state_of(neighbours[z / 4u][z % 4u], quad);
+    }
+    return states;
+}
+
+// The dot product of each state with a vector. Every invocation must call it.
+fn dots(own: Invocation, states: States, vector: vec4f) -> mat4x4f {
+    var sums = mat4x4f();
+    for (var four = 0u; four < 4u; four++) { // unrolled
+        sums[four] = sum_lanes(own, vector * states[four], LANES);
+    }
+    return sums;
+}
+
+fn softmax(neighbours: Sources, scores: mat4x4f) -> mat4x4f {
+    var shares = scores * SCALE;
     var top = -1e30;
-    for (var four = 0u; four < 4u; four++) {
-        shares[four] = select(shares[four] * SCALE, vec4f(-1e30), four_sources(row, four) == vec4u(NONE));
-        top = max(top, max4(shares[four]));
+    for (var four = 0u; four < 4u; four++) { // unrolled
+        top = max(top, max4(select(shares[four], vec4f(-1e30), neighbours[four] == vec4u(NONE))));
     }
     var sum = 1e-30;
-    for (var four = 0u; four < 4u; four++) {
-        shares[four] = select(decay(top - shares[four]), ZERO, shares[four] < vec4f(-1e29));
+    for (var four = 0u; four < 4u; four++) { // unrolled
+        shares[four] = select(decay(max(top - shares[four], ZERO)), ZERO, neighbours[four] == vec4u(NONE));
         sum += sum4(shares[four]);
     }
     return shares * (1.0 / sum);
 }
 
-fn weighted_states(row: u32, weights: mat4x4f, quad: u32) -> vec4f {
-    var sum = four_states(four_sources(row, 0u), quad) * weights[0];
-    sum += four_states(four_sources(row, 1u), quad) * weights[1];
-    sum += four_states(four_sources(row, 2u), quad) * weights[2];
-    return sum + four_states(four_sources(row, 3u), quad) * weights[3];
+fn weighted(states: States, weights: mat4x4f) -> vec4f {
+    return states[0] * weights[0] + states[1] * weights[1] + states[2] * weights[2] + states[3] * weights[3];
 }
 
 fn set_attention(row: u32, column: u32, values: mat4x4f) {
-    var all_values = values;
-    for (var z = 0u; z < NEIGHBOURS; z++) {
-        attention[at(args.attention, row) + 2u * z + column] = all_values[z / 4u][z % 4u];
+    for (var z = 0u; z < NEIGHBOURS; z++) { // unrolled
+        attention[at(args.attention, row) + 2u * z + column] = values[z / 4u][z % 4u];
     }
 }
 
-fn state_before(window: Window, row: u32, quad: u32) -> vec4f {
-    if row == window.start || quad >= QUADS { return ZERO; }
-    return state[quad_at(args.state, row - 1u) + quad];
+fn state_before(window: Window, row: u32) -> vec4f {
+    if row == window.start { return ZERO; }
+    return state[quad_at(args.state, row - 1u) + window.quad];
 }
 
 @compute @workgroup_size(THREADS)
-fn forward(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let slot = thread / LANES;
-    let lane = thread % LANES;
-    let window = window_at(4u * group.x + slot);
-    let end = end_step(group.x);
+fn forward(own: Invocation) {
+    let window = window_of(own);
+    let quad = window.quad;
+    let end = end_step(own);
+    hold_weights(own);
+    var h = ZERO;
+    if args.first_step < window.steps { h = state_before(window, window.first + args.first_step); }
     for (var step = args.first_step; step < end; step++) {
         let row = window.first + step;
         let running = step < window.steps;
-        var before = mat2x4f();
-        if running { before = mat2x4f(state_before(window, row, lane), state_before(window, row, lane + LANES)); }
-        var shares = neighbour_dots(thread, running, row, before);
-        if running && lane < QUADS {
-            shares = softmax(row, shares);
-            if lane == 0u { set_attention(row, 0u, shares); }
+        let neighbours = neighbours_of(row, running);
+        let states = states_of(neighbours, quad);
+        var own_state = ZERO;
+        var drive = ZERO;
+        if running {
+            own_state = state_of(sources[at(args.sources, row)], quad);
+            drive = state[quad_at(args.state, row) + quad];
         }
-        for (var quad = lane; running && quad < QUADS; quad += LANES) {
-            let local = weighted_states(row, shares, quad);
-            let own = state_of(sources[at(args.sources, row)], quad);
-            mixed[quad_at(args.mixed, row) + quad] = local;
-            mixed[quad_at(args.mixed, row) + QUADS + quad] = own;
-            set_input(slot, quad, local);
-            set_input(slot, QUADS + quad, own);
-        }
-        multiply(thread);
-        for (var quad = lane; running && quad < QUADS; quad += LANES) {
-            let index = quad_at(args.state, row) + quad;
-            state[index] = safe_tanh(state[index] + product(slot, quad));
-        }
+        let scores = dots(own, states, h);
         workgroupBarrier();
+        if running {
+            let shares = softmax(neighbours, scores);
+            let local = weighted(states, shares);
+            if quad == 0u { set_attention(row, 0u, shares); }
+            mixed[quad_at(args.mixed, row) + quad] = local;
+            mixed[quad_at(args.mixed, row) + QUADS + quad] = own_state;
+            set_input(window, 0u, local);
+            set_input(window, 1u, own_state);
+        }
+        multiply(own);
+        if running {
+            h = safe_tanh(drive + product(window, 0u));
+            state[quad_at(args.state, row) + quad] = h;
+        }
     }
     check_loops();
 }
 
 // States that come from the table get their gradient from a scatter instead.
-fn add_to_source(source: u32, quad: u32, gradient: vec4f) {
-    if source != NONE && (source & EVENT) != 0u { d_state[quad_at(args.d_state, source ^ EVENT) + quad] += gradient; }
+fn is_event(source: u32) -> bool { return source != NONE && (source & EVENT) != 0u; }
+
+// No two of the four are one event, so all can be read before any is written.
+fn add_to_sources(four: vec4u, quad: u32, gradients: mat4x4f) {
+    var before = mat4x4f();
+    for (var z = 0u; z < 4u; z++) { // unrolled
+        if is_event(four[z]) { before[z] = d_state[quad_at(args.d_state, four[z] ^ EVENT) + quad]; }
+    }
+    for (var z = 0u; z < 4u; z++) { // unrolled
+        if is_event(four[z]) { d_state[quad_at(args.d_state, four[z] ^ EVENT) + quad] = before[z] + gradients[z]; }
+    }
 }
 
 @compute @workgroup_size(THREADS)
-fn backward(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let slot = thread / LANES;
-    let lane = thread % LANES;
-    let window = window_at(4u * group.x + slot);
-    for (var next = end_step(group.x); next > args.first_step; next--) {
+fn backward(own: Invocation) {
+    let window = window_of(own);
+    let quad = window.quad;
+    hold_weights(own);
+    for (var next = end_step(own); next > args.first_step; next--) {
         let row = window.first + next - 1u;
         let running = next <= window.steps;
-        for (var quad = lane; running && quad < QUADS; quad += LANES) {
+        let neighbours = neighbours_of(row, running);
+        var d_drive = ZERO;
+        var before = ZERO;
+        if running {
             let h = state[quad_at(args.state, row) + quad];
-            let d_drive = d_state[quad_at(args.d_state, row) + quad] * (1.0 - h * h);
+            before = state_before(window, row);
+            d_drive = d_state[quad_at(args.d_state, row) + quad] * (1.0 - h * h);
             d_state[quad_at(args.d_state, row) + quad] = d_drive;
-            set_input(slot, quad, d_drive);
-        }
-        multiply(thread);
-        var d_local = mat2x4f();
-        for (var quad = lane; running && quad < QUADS; quad += LANES) {
-            let index = quad_at(args.d_mixed, row) + quad;
-            let d_own = product(slot, QUADS + quad);
-            let d_mix = product(slot, quad);
-            if quad < LANES { d_local[0] = d_mix; } else { d_local[1] = d_mix; }
-            d_mixed[index] = d_mix;
-            d_mixed[index + QUADS] = state_before(window, row, quad);
-            d_mixed[index + 2u * QUADS] = d_own;
-            add_to_source(sources[at(args.sources, row)], quad, d_own);
         }
         workgroupBarrier();
-        var d_scores = neighbour_dots(thread, running, row, d_local);
-        var shares = mat4x4f();
-        if running && lane < QUADS {
-            var mean = 0.0;
-            for (var z = 0u; z < NEIGHBOURS; z++) { shares[z / 4u][z % 4u] = attention[at(args.attention, row) + 2u * z]; }
-            for (var four = 0u; four < 4u; four++) { mean += dot(shares[four], d_scores[four]); }
-            for (var four = 0u; four < 4u; four++) { d_scores[four] = shares[four] * (d_scores[four] - mean) * SCALE; }
-            if lane == 0u { set_attention(row, 1u, d_scores); }
+        if running { set_input(window, 0u, d_drive); }
+        multiply(own);
+        let states = states_of(neighbours, quad);
+        var d_mix = ZERO;
+        if running {
+            let index = quad_at(args.d_mixed, row) + quad;
+            let d_own = product(window, 1u);
+            let source = sources[at(args.sources, row)];
+            d_mix = product(window, 0u);
+            d_mixed[index] = d_mix;
+            d_mixed[index + QUADS] = before;
+            d_mixed[index + 2u * QUADS] = d_own;
+            if is_event(source) { d_state[quad_at(args.d_state, source ^ EVENT) + quad] += d_own; }
         }
-        for (var quad = lane; running && row > window.start && quad < QUADS; quad += LANES) {
-            let before = state_before(window, row, quad);
-            let d_mix = select(d_local[1], d_local[0], quad < LANES);
-            d_state[quad_at(args.d_state, row - 1u) + quad] += weighted_states(row, d_scores, quad);
-            for (var z = 0u; z < NEIGHBOURS; z++) {
-                let gradient = shares[z / 4u][z % 4u] * d_mix + d_scores[z / 4u][z % 4u] * before;
-                add_to_source(sources[at(args.sources, row) + 1u + z], quad, gradient);
+        var d_scores = dots(own, states, d_mix);
+        if running {
+            var shares = mat4x4f();
+            var mean = 0.0;
+            for (var z = 0u; z < NEIGHBOURS; z++) { // unrolled
+                shares[z / 4u][z % 4u] = attention[at(args.attention, row) + 2u * z];
+                mean += shares[z / 4u][z % 4u] * d_scores[z / 4u][z % 4u];
+            }
+            for (var four = 0u; four < 4u; four++) { // unrolled
+                d_scores[four] = shares[four] * (d_scores[four] - mean) * SCALE;
+            }
+            if quad == 0u { set_attention(row, 1u, d_scores); }
+            if row > window.start { d_state[quad_at(args.d_state, row - 1u) + quad] += weighted(states, d_scores); }
+            for (var four = 0u; four < 4u; four++) { // unrolled
+                add_to_sources(neighbours[four], quad, outer(shares[four], d_mix) + outer(d_scores[four], before));
             }
         }
     }

@@ -20,25 +20,18 @@ struct Args {
 
 const LANES = 64u;
 const MOST_RISE = 8.0;
-
-var<workgroup> parts: array<vec3f, THREADS>;
+const POOL = THREADS;
 
 // Joins parts of (the largest logit, the sum of exponentials below it, a plain sum).
-fn join(a: vec3f, b: vec3f) -> vec3f {
+fn merge(a: vec3f, b: vec3f) -> vec3f {
     let top = max(a.x, b.x);
     return vec3f(top, a.y * exp(max(a.x - top, -80.0)) + b.y * exp(max(b.x - top, -80.0)), a.z + b.z);
 }
 
 // Every invocation must call it.
-fn join_row(thread: u32, part: vec3f) -> vec3f {
-    workgroupBarrier();
-    parts[thread] = part;
-    for (var reach = LANES / 2u; reach > 0u; reach /= 2u) {
-        workgroupBarrier();
-        if thread % LANES < reach { parts[thread] = join(parts[thread], parts[thread + reach]); }
-    }
-    workgroupBarrier();
-    return parts[thread - thread % LANES];
+fn merge_row(own: Invocation, part: vec3f) -> vec3f {
+    let top = reduce(own, vec4f(part.x), 1u, LANES, true).x;
+    return vec3f(top, sum_lanes(own, vec4f(part.y * exp(max(part.x - top, -80.0)), part.z, 0.0, 0.0), LANES).xy);
 }
 
 fn column_weight(row: u32, column: u32) -> f32 {
@@ -70,28 +63,29 @@ fn mean_exp(x: f32) -> vec2f {
 }
 
 @compute @workgroup_size(THREADS)
-fn softmax(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let own = flat_group(group) * (THREADS / LANES) + thread / LANES;
-    let row = min(own, args.logits.rows - 1u);
+fn softmax(own: Invocation) {
+    let lane = own.thread % LANES;
+    let wanted = flat_group(own.group) * (THREADS / LANES) + own.thread / LANES;
+    let row = min(wanted, args.logits.rows - 1u);
     let first = at(args.logits, row);
-    let cols = select(0u, args.logits.cols, own == row);
-    let leads = own == row && thread % LANES == 0u;
+    let cols = select(0u, args.logits.cols, wanted == row);
+    let leads = wanted == row && lane == 0u;
     let pull = max(heads[at(args.heads, row) + 1u], 0.0);
     var chosen = NONE;
     if args.targets.rows > 0u { chosen = targets[at(args.targets, row)]; }
 
     var part = vec3f(-1e30, 0.0, 0.0);
-    if args.add != 0u && thread % LANES == 0u { part = vec3f(log_total[at(args.log_total, row)], 1.0, 0.0); }
-    for (var column = thread % LANES; column < cols; column += LANES) {
+    if args.add != 0u && lane == 0u { part = vec3f(log_total[at(args.log_total, row)], 1.0, 0.0); }
+    for (var column = lane; column < cols; column += LANES) {
         var logit = 0.0;
         if column < args.count {
             logit = logits[first + column] + pull * closeness(row, column);
             let weight = column_weight(row, column);
-            if weight > 0.0 { part = join(part, vec3f(logit, weight, select(0.0, logit, column == chosen))); }
+            if weight > 0.0 { part = merge(part, vec3f(logit, weight, select(0.0, logit, column == chosen))); }
         }
         logits[first + column] = logit;
     }
-    let whole = join_row(thread, part);
+    let whole = merge_row(own, part);
     let log_sum = whole.x + log(max(whole.y, 1e-30));
     if leads { log_total[at(args.log_total, row)] = log_sum; }
 
@@ -101,13 +95,13 @@ fn softmax(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index)
         let flat = exp(level) * gap;
         let fired = f32(chosen != NONE);
         var mean = 0.0;
-        for (var column = thread % LANES; column < min(cols, args.count); column += LANES) {
+        for (var column = lane; column < min(cols, args.count); column += LANES) {
             mean += chance(row, column, log_sum) * mean_exp(rise(column, gap)).x;
         }
-        mean = join_row(thread, vec3f(0.0, 0.0, mean)).z;
+        mean = sum_lanes(own, vec4f(mean), LANES).x;
 
         var d_pull = 0.0;
-        for (var column = thread % LANES; column < cols; column += LANES) {
+        for (var column = lane; column < cols; column += LANES) {
             // Of the logit and the growth.
             var gradients = vec2f(0.0);
             if column < args.count {
@@ -120,7 +114,7 @@ fn softmax(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index)
             logits[first + column] = gradients.x;
             d_growth[at(args.d_growth, row) + column] = gradients.y * gap;
         }
-        d_pull = join_row(thread, vec3f(0.0, 0.0, d_pull)).z;
+        d_pull = sum_lanes(own, vec4f(d_pull), LANES).x;
         if leads {
             var nll = flat * mean;
             if chosen != NONE { nll -= level + min(rise(chosen, gap), MOST_RISE) + whole.z - log_sum; }

@@ -1,6 +1,6 @@
 //! Which nodes each interval's intensity is summed over, and which of them can no longer fire.
 
-use super::{Place, ScatterPlan, TouchedRows};
+use super::{Place, TouchedRows};
 use crate::kernels::random::{Key, running_sums};
 use crate::kernels::{Device, Integral, Mat, NONE, QUAD};
 use rustc_hash::FxHashMap;
@@ -76,7 +76,6 @@ pub struct Blocks {
     pub slots: Vec<u32>,
     pub weights: Vec<f64>,
     pub dead: Vec<u32>,
-    pub plan: ScatterPlan,
 }
 
 impl Blocks {
@@ -87,7 +86,6 @@ impl Blocks {
         let size = intervals.div_ceil(intervals.div_ceil(size).next_multiple_of(2).max(1)).next_multiple_of(16).max(16);
         let (slots, weights) = sample.iter().map(|&(node, weight)| (rows.slot(node), weight)).unzip();
         Self { size, blocks: intervals.div_ceil(size), count: sample.len(), slots, weights, ..Self::default() }
-            .planned(rows)
     }
 
     /// Every node, with `rows` holding all of them.
@@ -137,7 +135,7 @@ impl Blocks {
                 dead_bits(&places[blocks.intervals(index, places.len())], count, column_of, &mut blocks.dead);
             }
         }
-        blocks.planned(rows)
+        blocks
     }
 
     /// Which of `count` intervals a block has.
@@ -151,11 +149,11 @@ impl Blocks {
         (&self.slots[start..][..self.count], &self.weights[start..][..self.count])
     }
 
-    fn planned(mut self, rows: &TouchedRows) -> Self {
+    /// The slot that each row of `Integral::d_columns` belongs to, or `NONE` for padding.
+    pub fn destinations(&self) -> Vec<u32> {
         let columns =
             self.slots.iter().zip(&self.weights).map(|(&slot, &weight)| if weight > 0.0 { slot } else { NONE });
-        self.plan = ScatterPlan::new(rows.nodes.len(), columns.cycle().take(self.blocks * self.count));
-        self
+        columns.cycle().take(self.blocks * self.count).collect()
     }
 
     /// The op over these columns, with its outputs allocated. `weights` asks for gradients too.

@@ -8,7 +8,7 @@ mod window;
 
 pub use columns::{Blocks, ColumnSampler, dead_bits};
 pub use prefetch::prefetch;
-pub use rows::{ScatterPlan, TouchedRows};
+pub use rows::{Route, RowGradients, ScatterPlan, TouchedRows};
 pub use sampling::{GraphSample, Rule, Sampling, Scheme};
 pub use window::{Pool, Window, Windowing};
 

@@ -26,3 +26,27 @@ pub fn prefetch<T: Send>(
         turns.try_for_each(|(index, receiver)| consume(index, receiver.recv().expect("a batch builder panicked")))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::prefetch;
+    use crate::Error;
+
+    #[test]
+    fn batches_come_in_order_from_any_number_of_threads_and_an_error_stops_them() {
+        for builders in [0, 1, 3, 8, 40] {
+            let mut seen = Vec::new();
+            let result = prefetch(
+                5..30,
+                builders,
+                |index| index * index,
+                |index, built| {
+                    seen.push((index, built));
+                    if index == 20 { Err(Error::Interrupted) } else { Ok(()) }
+                },
+            );
+            assert!(matches!(result, Err(Error::Interrupted)));
+            assert_eq!(seen, (5..=20).map(|index| (index, index * index)).collect::<Vec<_>>());
+        }
+    }
+}

@@ -62,9 +62,8 @@ pub struct GraphSample {
     pub pair_sources: Vec<u32>,
     pub pair_targets: Vec<u32>,
     pub pair_weights: Vec<f64>,
+    /// From a row for each pair, and one for each source.
     pub to_sources: ScatterPlan,
-    pub to_pair_sources: ScatterPlan,
-    pub to_pair_targets: ScatterPlan,
 }
 
 impl GraphSample {
@@ -88,9 +87,8 @@ impl GraphSample {
         }
         graph.sources = sources.nodes.iter().map(|&node| rows.slot(node)).collect();
         graph.columns = Blocks::shared(sample, graph.sources.len(), rows);
-        graph.to_sources = ScatterPlan::new(rows.nodes.len(), graph.sources.iter().copied());
-        graph.to_pair_sources = ScatterPlan::new(graph.sources.len(), graph.pair_sources.iter().copied());
-        graph.to_pair_targets = ScatterPlan::new(rows.nodes.len(), graph.pair_targets.iter().copied());
+        let each_source: Vec<u32> = (0..graph.sources.len() as u32).collect();
+        graph.to_sources = ScatterPlan::new(each_source.len(), &[&graph.pair_sources, &each_source]);
         Some(graph)
     }
 }
@@ -108,13 +106,32 @@ pub struct Sampling {
     pub is_sampled: bool,
     pub columns: Blocks,
     pub graph: Option<GraphSample>,
-    pub to_nodes: ScatterPlan,
-    pub to_targets: ScatterPlan,
-    pub to_own_states: ScatterPlan,
-    pub to_neighbours: ScatterPlan,
+    /// With a source for each `Route`.
+    pub to_rows: ScatterPlan,
 }
 
 impl Sampling {
+    /// Sets `to_rows`, once the batch has all of its touched rows.
+    pub fn plan_routes(&mut self, batch: &Batch) {
+        let sources = || batch.sources.chunks_exact(1 + NEIGHBOURS);
+        let from_table = |&source: &u32| if source & EVENT == 0 { source } else { NONE };
+        let neighbours: Vec<u32> = sources().flat_map(|sources| &sources[1..]).map(from_table).collect();
+        let own_states: Vec<u32> = sources().map(|sources| from_table(&sources[0])).collect();
+        let no_graph = GraphSample::default();
+        let graph = self.graph.as_ref().unwrap_or(&no_graph);
+        let in_order_of_route: [&[u32]; _] = [
+            &neighbours,
+            &own_states,
+            &batch.nodes,
+            &self.columns.destinations(),
+            &batch.targets,
+            &graph.columns.destinations(),
+            &graph.pair_targets,
+            &graph.sources,
+        ];
+        self.to_rows = ScatterPlan::new(batch.rows.nodes.len(), &in_order_of_route);
+    }
+
     /// Weights the likelihood by `factor`, so that batches of different sizes can be added up.
     pub fn rescale(&mut self, factor: f64) {
         self.scale *= factor;
@@ -194,13 +211,8 @@ impl Scheme<'_> {
         });
         let graph = GraphSample::new(pairs, &sample, &mut batch.rows);
 
-        let (rows, sources) = (batch.rows.nodes.len(), batch.sources.chunks_exact(1 + NEIGHBOURS));
-        let from_table = |&source: &u32| if source & EVENT == 0 { source } else { NONE };
-        let sampling = Sampling {
-            to_nodes: ScatterPlan::new(rows, batch.nodes.iter().copied()),
-            to_targets: ScatterPlan::new(rows, batch.targets.iter().copied()),
-            to_own_states: ScatterPlan::new(rows, sources.clone().map(|sources| from_table(&sources[0]))),
-            to_neighbours: ScatterPlan::new(rows, sources.flat_map(|sources| &sources[1..]).map(from_table)),
+        let mut sampling = Sampling {
+            to_rows: ScatterPlan::default(),
             dropout: self.dropout,
             offset,
             is_sampled: !self.sampler.takes_all(),
@@ -210,6 +222,7 @@ impl Scheme<'_> {
             columns,
             graph,
         };
+        sampling.plan_routes(&batch);
         (batch, sampling)
     }
 }

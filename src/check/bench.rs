@@ -4,7 +4,7 @@ use super::cases::random_fields;
 use crate::batch::{ColumnSampler, Pool, Rule, Scheme, Windowing, prefetch};
 use crate::data::{Nodes, Sequence, Stats};
 use crate::kernels::random::{Key, pick, running_sums};
-use crate::kernels::{Device, Gather, Timing};
+use crate::kernels::{Counters, Device, Gather, Matmul, Timing, Variant};
 use crate::models::{Kind, Spec, network};
 use crate::peers::Alone;
 use crate::train::{Learner, Settings, blank_spec, builders};
@@ -43,6 +43,7 @@ impl Shape {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Speed {
+    pub variant: Option<Variant>,
     /// The median over rounds.
     pub events_per_second: f64,
     /// Nodes that each interval's intensity is summed over.
@@ -56,8 +57,12 @@ pub struct Speed {
     pub profile: Vec<Timing>,
 }
 
+/// Takes some steps, and waits for them.
+pub type Steps<'a> = dyn FnMut(&mut dyn Device, usize) -> Result<()> + 'a;
+
 pub struct Workload {
     shape: Shape,
+    variant: Option<Variant>,
     spec: Spec,
     sequences: Vec<Sequence>,
 }
@@ -78,6 +83,7 @@ impl Workload {
         }
         let settings = Settings { model, dim, points, window: length.max(2), ..Settings::default() };
         settings.check(device.info())?;
+        let variant = device.prepare(model, dim, None)?;
         let (events, room) = (sequences * length, settings.largest_batch(device, nodes, samples, sequences * length)?);
         if room < events {
             return Err(Error::Device(format!(
@@ -98,7 +104,7 @@ impl Workload {
         all.truncate(sequences);
         let mut spec = blank_spec(model, dim, false, Windowing::new(length), Nodes { names }, stats);
         spec.fixed = vec![0.1; if model == Kind::Gbtpp { 64 * nodes } else { 0 }];
-        Ok(Self { shape, spec, sequences: all })
+        Ok(Self { shape, variant, spec, sequences: all })
     }
 
     /// Gives `work` a function that takes some steps and waits for them, as training does: each builds and uploads its
@@ -106,7 +112,7 @@ impl Workload {
     pub fn with_steps<T>(
         &self,
         device: &mut dyn Device,
-        work: impl FnOnce(&mut dyn Device, &mut dyn FnMut(&mut dyn Device, usize) -> Result<()>) -> T,
+        work: impl FnOnce(&mut dyn Device, &mut Steps) -> T,
     ) -> (T, usize) {
         let (spec, stats, network) = (&self.spec, &self.spec.stats, network(&self.spec));
         let (pool, sampler) = (
@@ -140,6 +146,26 @@ impl Workload {
         })
     }
 
+    /// What one step adds to the device's counters, once its buffers exist.
+    pub fn step_counters(&self, device: &mut dyn Device) -> Result<Counters> {
+        self.with_steps(device, |device, steps| steps(device, 2).and_then(|()| one_step(device, steps))).0
+    }
+
+    /// The least of a few steps' times, on a GPU that is counting its seconds.
+    pub(super) fn device_seconds(&self, device: &mut dyn Device) -> Result<f64> {
+        let (least, _) = self.with_steps(device, |device, steps| {
+            let (start, mut least) = (Instant::now(), f64::INFINITY);
+            // The first steps make buffers, and wake the card.
+            for _ in (0..12).take_while(|&step| step < 3 || start.elapsed().as_secs_f64() < 0.2) {
+                let before = device.counters().seconds;
+                steps(device, 1)?;
+                least = least.min(device.counters().seconds - before);
+            }
+            Ok(least)
+        });
+        least
+    }
+
     pub fn measure(&self, device: &mut dyn Device, rounds: usize) -> Result<Speed> {
         let events = (self.shape.sequences * self.shape.length) as f64;
         let (speed, columns) = self.with_steps(device, |device, steps| {
@@ -151,26 +177,38 @@ impl Workload {
             let count = (0.3 / time(device, 2)?).clamp(1.0, 1000.0) as usize;
             let mut seconds = (0..rounds.max(1)).map(|_| time(device, count)).collect::<Result<Vec<f64>>>()?;
             seconds.sort_by(f64::total_cmp);
-            // Waiting at the end of a round costs the same however many steps it has.
-            let [first, second, third] = [0, 1, 2]
-                .map(|count| (if count > 0 { time(device, count) } else { Ok(0.0) }).map(|_| device.counters()));
-            let (first, second, third) = (first?, second?, third?);
+            let counters = one_step(device, steps)?;
             device.start_profile();
-            time(device, 1)?;
+            steps(device, 1)?;
             let profile = device.end_profile();
             Ok(Speed {
+                variant: self.variant,
                 events_per_second: events / seconds[seconds.len() / 2],
                 columns: 0,
                 multiply_adds_per_event: profile.iter().map(|timing| timing.multiply_adds).sum::<usize>() as f64
                     / events,
-                dispatches_per_step: third.dispatches + first.dispatches - 2 * second.dispatches,
-                read_backs_per_step: third.read_backs + first.read_backs - 2 * second.read_backs,
-                device_bytes: third.bytes_held,
+                dispatches_per_step: counters.dispatches,
+                read_backs_per_step: counters.read_backs,
+                device_bytes: counters.bytes_held,
                 profile,
             })
         });
         speed.map(|speed| Speed { columns, ..speed })
     }
+}
+
+/// Waiting at the end of a round costs the same however many steps it has.
+fn one_step(device: &mut dyn Device, steps: &mut Steps) -> Result<Counters> {
+    let first = device.counters();
+    let [second, third] = [1, 2].map(|count| steps(device, count).map(|()| device.counters()));
+    let (second, third) = (second?, third?);
+    let step = |of: fn(Counters) -> usize| of(third) + of(first) - 2 * of(second);
+    Ok(Counters {
+        dispatches: step(|all| all.dispatches),
+        submissions: step(|all| all.submissions),
+        read_backs: step(|all| all.read_backs),
+        ..third
+    })
 }
 
 /// The best rates that this device's own kernels reach on large, plain work.
@@ -187,7 +225,7 @@ pub fn ceiling(device: &mut dyn Device) -> Result<Ceiling> {
         let mut best = [0.0f64; 2];
         for _ in 0..5 {
             device.start_profile();
-            device.linear_into(from, weight, None, out);
+            device.run(Matmul::linear(from, weight, None, out));
             device.run(Gather::copy(from, None, out));
             let [product, copy] = &device.end_profile()[..] else { unreachable!("two ops ran") };
             best = [

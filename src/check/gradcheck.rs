@@ -1,60 +1,16 @@
 //! A device against the CPU in f64, and that against finite differences.
 
+use super::findings::{Comparison, Findings, nudged};
 use super::mirror::Mirror;
 use super::{Case, Fixture};
 use crate::batch::{Batch, Sampling};
-use crate::kernels::Device;
+use crate::kernels::random::Key;
+use crate::kernels::{Device, Half, Rounding, Scaling};
 use crate::models::{Network, Step, Store, Times, Values, network};
 use crate::peers::Alone;
 use crate::progress::Progress;
 use crate::train::Learner;
 use crate::{Result, cpu};
-use serde::Serialize;
-
-/// In relative norm.
-pub const TOLERANCE: f64 = 1e-4;
-/// For whole gradients from products whose inputs have 8 significant bits.
-const ROUNDED: (&str, f64) = ("whole gradient, bf16", 2e-2);
-
-/// The worst result of one check.
-#[derive(Clone, Debug, Serialize)]
-pub struct Finding {
-    pub check: &'static str,
-    pub comparisons: usize,
-    pub error: f64,
-    pub tolerance: f64,
-    pub worst_at: String,
-}
-
-#[derive(Default)]
-pub struct Findings(pub Vec<Finding>);
-
-impl Findings {
-    pub(super) fn note(&mut self, check: &'static str, error: f64, place: impl FnOnce() -> String) {
-        if !self.0.iter().any(|finding| finding.check == check) {
-            let tolerance = if check == ROUNDED.0 { ROUNDED.1 } else { TOLERANCE };
-            self.0.push(Finding { check, tolerance, comparisons: 0, error: -1.0, worst_at: String::new() });
-        }
-        let finding = self.0.iter_mut().find(|finding| finding.check == check).expect("just added");
-        finding.comparisons += 1;
-        if error > finding.error {
-            (finding.error, finding.worst_at) = (error, place());
-        }
-    }
-
-    pub fn failures(&self) -> Vec<&Finding> {
-        self.0.iter().filter(|finding| finding.error > finding.tolerance).collect()
-    }
-}
-
-/// NaN counts as infinitely wrong.
-pub fn relative_error(found: &[f64], expected: &[f64]) -> f64 {
-    assert_eq!(found.len(), expected.len());
-    let difference: f64 = found.iter().zip(expected).map(|(found, expected)| (found - expected).powi(2)).sum();
-    // Kernels hold decays and slopes at about 1e-19 to stay clear of denormals, so smaller numbers mean nothing.
-    let error = (difference / expected.iter().map(|value| value * value).sum::<f64>().max(1e-24)).sqrt();
-    if error.is_nan() { f64::INFINITY } else { error }
-}
 
 /// The likelihood's and the regulariser's shares of the loss, and the gradient of their sum.
 pub fn loss_and_gradients(
@@ -66,12 +22,10 @@ pub fn loss_and_gradients(
     device.scoped(|device| {
         let weights = Store::new(device, network.table(), values);
         let (rows, dense, sums) = (weights.gather(device, &batch.rows.nodes).0, weights.dense, device.zeros(1, 4));
-        let (gradient, d_rows) = (device.zeros(dense.rows, dense.cols), device.zeros(rows.rows, rows.cols));
-        let (likelihood, regulariser) = (sums.cols(0..1), Some(sums.cols(1..2)));
-        network.loss(
-            device,
-            &Step { batch, sampling, dense, rows, likelihood, regulariser, gradients: Some((gradient, d_rows)) },
-        );
+        let (likelihood, regulariser, gradient) =
+            (sums.cols(0..1), Some(sums.cols(1..2)), device.zeros(dense.rows, dense.cols));
+        let step = Step { batch, sampling, dense, rows, likelihood, regulariser, gradient: Some(gradient) };
+        let d_rows = step.differentiate(device, network);
         let mut gradients = Values { dense: device.read(gradient)?, ..network.table().zeros() };
         for (&node, row) in batch.rows.nodes.iter().zip(device.read(d_rows)?.chunks(rows.cols)) {
             gradients.nodes[node as usize * rows.cols..][..rows.cols].copy_from_slice(row);
@@ -85,48 +39,90 @@ fn widen(values: &Values) -> Values<f64> {
     Values { dense, nodes }
 }
 
-/// Every kernel of two training steps and of prediction, each alone; then the whole loss and every gradient.
-pub fn gradcheck(device: &mut dyn Device, cases: &[Case], progress: &dyn Progress) -> Result<Findings> {
-    let (mut findings, mut whole, mut reference) =
-        (Findings::default(), Findings::default(), cpu::open_f64(Default::default()));
+/// What the device rounds to, the largest scale that does not overflow, and the gradients at that scale.
+/// `None` if it does not round.
+fn rounded_gradients(
+    device: &mut dyn Device,
+    network: &dyn Network,
+    values: &Values<f64>,
+    step: &(Batch, Sampling),
+) -> Result<Option<(Half, Scaling, Values<f64>)>> {
+    device.scoped(|device| {
+        let (mut scaling, row) = (Scaling::default(), device.alloc(1, 4));
+        let rounding = Rounding { is_sampled: true, scaling: row, intervals: 1.0 / step.1.scale };
+        while let Some(half) = device.round_products(Some(rounding)) {
+            device.write(row, &scaling.row());
+            let found = loss_and_gradients(device, network, values, step);
+            device.round_products(None);
+            let after = Scaling::of_row(&device.read(row)?);
+            if !after.overflowed || scaling.scale <= Scaling::LEAST {
+                return Ok(Some((half, scaling, found?.1)));
+            }
+            scaling = Scaling { overflowed: true, ..scaling }.next();
+        }
+        device.round_products(None);
+        Ok(None)
+    })
+}
+
+/// Every kernel of a training step in f32, of one that rounds where the device does, and of prediction, each alone;
+/// then the whole loss and every gradient.
+pub fn gradcheck(
+    device: &mut dyn Device,
+    cases: &[Case],
+    findings: &mut Findings,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let mut reference = cpu::open_f64(Default::default());
     progress.begin("checking", cases.len());
     for case in cases {
         let fixture = Fixture::new(case);
-        let (network, step) = (network(&fixture.spec), fixture.step());
-        (&mut Mirror::new(device, &mut findings, case.to_string()) as &mut dyn Device).scoped(|mirror| {
-            let learner = Learner::new(mirror, &*network, &fixture.values);
-            (1..=2).try_for_each(|number| learner.step(mirror, &step, number, 0.003, 0.1, &Alone))?;
-            let (encoded, count) = (network.encode(mirror, &learner.weights, &step.0)?, step.0.events.len());
-            let intensity = encoded.intensity(mirror, &Times::shared(vec![0.0, 3.0, 1e4], count));
-            intensity.totals(mirror, &step.0.places)?;
-            intensity.weighted(mirror, &[0.5, 2.0, 1.0].repeat(count), intensity.chunks().remove(0))
-        })?;
-
-        let values = widen(&fixture.values);
-        let (found, expected) = (
-            loss_and_gradients(device, &*network, &values, &step)?,
-            loss_and_gradients(&mut *reference, &*network, &values, &step)?,
-        );
-        whole.note("whole loss", relative_error(&found.0, &expected.0), || case.to_string());
+        let (network, step, values) = (network(&fixture.spec), fixture.step(), widen(&fixture.values));
+        let found = loss_and_gradients(device, &*network, &values, &step)?;
+        let expected = loss_and_gradients(&mut *reference, &*network, &values, &step)?;
+        let loss =
+            Comparison { check: "whole loss", half: None, found: &found.0, expected: &expected.0, least_size: 1.0 };
+        findings.note(loss, || case.to_string(), |_| Ok(expected.0.into()))?;
+        let mut compare = |half, name: &str, found: &Values<f64>, part: &dyn Fn(&Values<f64>) -> Vec<f64>| {
+            let (found, expected) = (&part(found), &part(&expected.1));
+            let again = |key: Key| {
+                let [dense, nodes] = [&values.dense, &values.nodes].map(|all| nudged(all, key, 0));
+                Ok(part(&loss_and_gradients(&mut *reference, &*network, &Values { dense, nodes }, &step)?.1))
+            };
+            let gradient = Comparison { check: "whole gradient", half, found, expected, least_size: 0.0 };
+            findings.note(gradient, || format!("{name}; {case}"), again)
+        };
         for parameter in &network.table().parameters {
-            let error = relative_error(&found.1.get(parameter), &expected.1.get(parameter));
-            whole.note("whole gradient", error, || format!("{}; {case}", parameter.name));
+            compare(None, parameter.name, &found.1, &|all| all.get(parameter))?;
         }
-        if device.round_products(true) {
-            let rounded = loss_and_gradients(device, &*network, &values, &step);
-            device.round_products(false);
-            let rounded = rounded?.1;
-            for (part, found, expected) in
-                [("dense", &rounded.dense, &expected.1.dense), ("nodes", &rounded.nodes, &expected.1.nodes)]
-            {
-                whole.note(ROUNDED.0, relative_error(found, expected), || format!("{part}; {case}"));
-            }
+        let mut scaling = Scaling::default();
+        if let Some((half, fitting, found)) = rounded_gradients(device, &*network, &values, &step)? {
+            compare(Some(half), "dense", &found, &|all| all.dense.clone())?;
+            compare(Some(half), "nodes", &found, &|all| all.nodes.clone())?;
+            // The first step moves the weights, so this leaves room for larger gradients.
+            scaling.scale = fitting.scale / 4.0;
         }
-        progress.advance(1)?;
+
+        let mut mirror = Mirror::new(device, findings, case.to_string());
+        let (mark, learner) = (mirror.mark(), Learner::new(&mut mirror, &*network, &fixture.values));
+        mirror.write(learner.scaling, &scaling.row());
+        let result = (1..=2).try_for_each(|number| {
+            mirror.may_round = number == 2;
+            learner.step(&mut mirror, &step, number, 0.003, 0.1, &Alone)
+        });
+        let result = result.and_then(|()| predict(&mut mirror, &*network, &learner.weights, &step.0));
+        mirror.release(mark);
+        result.and_then(|()| progress.advance(1))?;
     }
-    findings.0.sort_by_key(|finding| finding.check);
-    findings.0.extend(whole.0);
-    Ok(findings)
+    findings.0.sort_by(|a, b| a.check.cmp(&b.check));
+    Ok(())
+}
+
+fn predict(device: &mut dyn Device, network: &dyn Network, weights: &Store, batch: &Batch) -> Result<()> {
+    let (encoded, count) = (network.encode(device, weights, batch)?, batch.events.len());
+    let intensity = encoded.intensity(device, &Times::shared(vec![0.0, 3.0, 1e4], count));
+    intensity.totals(device, &batch.places)?;
+    intensity.weighted(device, &[0.5, 2.0, 1.0].repeat(count), intensity.chunks().remove(0)).map(drop)
 }
 
 /// Each parameter's f64 gradient against the loss's slope along a random direction.
@@ -162,9 +158,9 @@ pub fn finite_differences(case: &Case, findings: &mut Findings) -> Result<()> {
         let slope =
             (8.0 * (loss_at(STEP)? - loss_at(-STEP)?) - (loss_at(2.0 * STEP)? - loss_at(-2.0 * STEP)?)) / (12.0 * STEP);
         let expected: f64 = gradient.iter().zip(&direction).map(|(g, along)| g * along).sum();
-        findings.note("f64 finite differences", relative_error(&[expected], &[slope]), || {
-            format!("{}; {case}", parameter.name)
-        });
+        let (check, found, expected) = ("f64 finite differences", &[expected], &[slope]);
+        let slopes = Comparison { check, half: None, found, expected, least_size: 0.0 };
+        findings.note(slopes, || format!("{}; {case}", parameter.name), |_| Ok(vec![slope]))?;
     }
     Ok(())
 }

@@ -1,13 +1,18 @@
 //! A device that runs each op on two devices and compares what they write. The reference's results then replace the
 //! other's, so that each kernel is judged alone.
 
-use super::{Findings, relative_error};
+use super::findings::{Comparison, Findings, nudged};
 use crate::Result;
-use crate::kernels::{Argument, Counters, Device, DeviceInfo, Ids, Mat, Op, Timing};
+use crate::kernels::random::Key;
+use crate::kernels::{Counters, Device, DeviceInfo, Half, Ids, Mat, Op, Rounding, Timing};
 use rustc_hash::FxHashSet;
 
 /// Outputs that each device leaves in a state of its own.
 const USED_UP: [(&str, &str); 2] = [("lstm_backward", "d_out"), ("nhp_backward", "d_state")];
+
+/// Outputs that are logarithms. WGSL promises only an absolute accuracy for those near 0, and that is a relative
+/// one for what they are the logarithm of.
+const LOGARITHMS: [(&str, &str); 3] = [("excite", "scores"), ("event", "nll"), ("softmax", "log_total")];
 
 pub struct Mirror<'a> {
     tested: &'a mut dyn Device,
@@ -17,6 +22,9 @@ pub struct Mirror<'a> {
     findings: &'a mut Findings,
     case: String,
     failure: Result<()>,
+    /// Passes a step's leave to round on to the tested device.
+    pub may_round: bool,
+    half: Option<Half>,
 }
 
 impl<'a> Mirror<'a> {
@@ -26,36 +34,66 @@ impl<'a> Mirror<'a> {
         while reference.mark() < tested.mark() {
             reference.alloc(1, 1);
         }
-        Self { tested, reference, lists: FxHashSet::default(), findings, case, failure: Ok(()) }
+        Self {
+            tested,
+            reference,
+            lists: FxHashSet::default(),
+            findings,
+            case,
+            failure: Ok(()),
+            may_round: false,
+            half: None,
+        }
     }
 
     fn compare(&mut self, op: Op) -> Result<()> {
-        let matrices = op.arguments().into_iter().filter_map(|(name, argument)| match argument {
-            Argument::Matrix(Some(view)) if !self.lists.contains(&view.buffer) && view.size() > 0 => {
-                Some((name, view.cast()))
-            }
-            _ => None,
-        });
-        let matrices: Vec<(&str, Mat)> = matrices.collect();
-        let before: Vec<Vec<f64>> =
-            matrices.iter().map(|matrix| self.reference.read(matrix.1)).collect::<Result<_>>()?;
-        self.reference.execute(op);
+        let arguments = op.arguments();
+        let matrices = arguments.matrices().filter(|(_, view)| !self.lists.contains(&view.buffer) && view.size() > 0);
+        let matrices: Vec<(&str, Mat)> = matrices.map(|(name, view)| (name, view.cast())).collect();
+        let half = self.half.filter(|_| op.multiply_adds() > 0);
+        let reference = &mut *self.reference;
+        let read_all = |device: &mut dyn Device| -> Result<Vec<Vec<f64>>> {
+            matrices.iter().map(|(_, matrix)| device.read(matrix.flat())).collect()
+        };
+        let before = read_all(reference)?;
+        reference.execute(op);
         self.tested.execute(op);
+        let after = read_all(reference)?;
         let mut written = Vec::new();
-        for ((name, matrix), before) in matrices.into_iter().zip(before) {
-            let expected = self.reference.read(matrix)?;
-            if bytemuck::cast_slice::<_, u64>(&expected) == bytemuck::cast_slice::<_, u64>(&before) {
+        for (index, &(name, matrix)) in matrices.iter().enumerate() {
+            let [old, expected] = [&before, &after].map(|all| within(matrix, &all[index]));
+            if bytemuck::cast_slice::<_, u64>(&expected) == bytemuck::cast_slice::<_, u64>(&old) {
                 continue;
             }
-            if !USED_UP.contains(&(op.name(), name)) {
-                let defined = self.tested.read(matrix)?.into_iter().zip(expected).filter(|pair| pair.1.is_finite());
-                let (found, expected): (Vec<f64>, Vec<f64>) = defined.unzip();
-                self.findings.note(op.name(), relative_error(&found, &expected), || format!("{name}; {}", self.case));
+            written.push((matrix.flat(), &after[index]));
+            if USED_UP.contains(&(op.name(), name)) {
+                continue;
             }
-            written.push(matrix.flat());
+            let defined = |values: &[f64]| -> Vec<f64> {
+                values.iter().zip(&expected).filter(|pair| pair.1.is_finite()).map(|pair| *pair.0).collect()
+            };
+            let again = |key: Key| {
+                for ((_, matrix), before) in matrices.iter().zip(&before) {
+                    reference.write(matrix.flat(), &nudged(before, key.with(matrix.buffer), matrix.offset));
+                }
+                reference.execute(op);
+                let moved = reference.read(matrix);
+                matrices.iter().zip(&after).for_each(|((_, matrix), after)| reference.write(matrix.flat(), after));
+                Ok(defined(&moved?))
+            };
+            let (found, expected) = (&defined(&self.tested.read(matrix)?), &defined(&expected));
+            let least_size = LOGARITHMS.contains(&(op.name(), name)).into();
+            let comparison = Comparison { check: op.name(), half, found, expected, least_size };
+            self.findings.note(comparison, || format!("{name}; {}", self.case), again)?;
         }
-        written.into_iter().try_for_each(|all| self.reference.read(all).map(|values| self.tested.write(all, &values)))
+        written.into_iter().for_each(|(all, values)| self.tested.write(all, values));
+        Ok(())
     }
+}
+
+/// A matrix's own numbers, out of all from its first to its last.
+fn within(matrix: Mat, flat: &[f64]) -> Vec<f64> {
+    (0..matrix.rows).flat_map(|row| &flat[row * matrix.stride..][..matrix.cols]).copied().collect()
 }
 
 impl Device for Mirror<'_> {
@@ -92,6 +130,12 @@ impl Device for Mirror<'_> {
 
     fn submit(&mut self) -> Result<()> {
         std::mem::replace(&mut self.failure, Ok(()))
+    }
+
+    fn round_products(&mut self, rounding: Option<Rounding>) -> Option<Half> {
+        let rounding = rounding.filter(|_| self.may_round).map(|rounding| Rounding { is_sampled: true, ..rounding });
+        self.half = self.tested.round_products(rounding);
+        self.half
     }
 
     fn has_room(&mut self, bytes: usize) -> bool {

@@ -43,13 +43,14 @@ impl Bench {
             let profile = self.profile.then_some(&speed.profile[..]);
             return output::print_json(&Results { device: info, shape: self.shape, speed: &speed, ceiling, profile });
         }
-        let software = if info.backend != "cpu" && !info.hardware_gpu {
+        let software = if !info.is_cpu() && !info.hardware_gpu {
             ", a software adapter: this says nothing of a GPU's speed"
         } else {
             ""
         };
+        let variant = speed.variant.map_or(String::new(), |variant| format!("\nvariant: {variant}"));
         output::print(format!(
-            "{}{software}\n{:.0} events/s, {:.1} GFLOP/s; {} columns, {} dispatches a step, {} MiB",
+            "{}{software}{variant}\n{:.0} events/s, {:.1} GFLOP/s; {} columns, {} dispatches a step, {} MiB",
             info.name,
             speed.events_per_second,
             2e-9 * speed.events_per_second * speed.multiply_adds_per_event,

@@ -1,12 +1,19 @@
-use super::output;
+use super::{output, terminal};
 use clap::Args;
-use grpp_gpu::gpu::{Gpu, adapters};
-use grpp_gpu::kernels::DeviceInfo;
-use grpp_gpu::{Result, cpu};
+use grpp_gpu::check::{Trial, Trials};
+use grpp_gpu::gpu::{Adapter, Gpu, adapters};
+use grpp_gpu::kernels::{DeviceInfo, Variant};
+use grpp_gpu::{Result, Settings, cpu};
 use serde::Serialize;
 
 #[derive(Args)]
 pub struct Devices {
+    /// Check and time each variant of the shaders again, on software adapters too
+    #[arg(long)]
+    retune: bool,
+    /// The width at which variants are checked and timed
+    #[arg(long, default_value_t = Settings::default().dim)]
+    dim: usize,
     /// Print JSON instead of text
     #[arg(long)]
     json: bool,
@@ -14,44 +21,74 @@ pub struct Devices {
 
 #[derive(Serialize)]
 struct Entry {
+    /// What `--device` calls it.
+    device: String,
     #[serde(flatten)]
     info: DeviceInfo,
     usable: bool,
     notes: String,
+    /// The one that `grpp` runs with.
+    variant: Option<Variant>,
+    trials: Vec<Trial>,
 }
 
 impl Devices {
     pub fn run(self) -> Result<()> {
-        let mut entries: Vec<Entry> = Vec::new();
-        for adapter in adapters() {
-            let (info, opened) = (adapter.info(), Gpu::open(&adapter, Default::default()));
-            let kind = if info.hardware_gpu { "GPU" } else { "software adapter" };
-            let limits = format!(
-                "{kind}, driver {}, buffers up to {} MiB, --dim up to {}",
-                adapter.driver(),
-                info.max_elements >> 18,
-                info.max_width
-            );
-            let notes = match &opened {
-                Ok(gpu) if gpu.cuts_loops_short() => {
-                    limits + "; it cuts long loops short, so work is split to fit, and refused if it cannot be"
-                }
-                Ok(_) => limits,
-                Err(error) => error.to_string(),
-            };
-            entries.push(Entry { info, usable: opened.is_ok(), notes });
-        }
-        let notes = format!("{} threads", rayon::current_num_threads());
-        entries.push(Entry { info: cpu::open(Default::default()).info().clone(), usable: true, notes });
+        let (info, notes) =
+            (cpu::open(Default::default()).info().clone(), format!("{} threads", rayon::current_num_threads()));
+        Settings::default().model.check_width(self.dim, &info)?;
+        let cpu = Entry { device: "cpu".into(), info, usable: true, notes, variant: None, trials: Vec::new() };
+        let mut entries: Vec<Entry> =
+            adapters().iter().enumerate().map(|(index, adapter)| self.entry(index, adapter)).collect();
+        entries.push(cpu);
         if self.json {
             return output::print_json(&entries);
         }
-        let auto =
-            entries.iter().find(|entry| entry.usable && entry.info.hardware_gpu).unwrap_or(&entries[entries.len() - 1]);
-        let lines: String = entries
-            .iter()
-            .map(|Entry { info, notes, .. }| format!("{} [{}]: {notes}\n", info.name, info.backend))
-            .collect();
-        output::print(format!("{lines}--device auto takes {}", auto.info.name))
+        let first_gpu = entries.iter().find(|entry| entry.info.hardware_gpu);
+        let auto = first_gpu.filter(|entry| entry.usable).unwrap_or(&entries[entries.len() - 1]);
+        output::print(format!(
+            "{}--device auto takes {}",
+            entries.iter().map(lines).collect::<String>(),
+            auto.info.name
+        ))
     }
+
+    fn entry(&self, index: usize, adapter: &Adapter) -> Entry {
+        let (device, info) = (format!("gpu:{index}"), adapter.info());
+        let kind = if info.hardware_gpu { "GPU" } else { "software adapter" };
+        let (driver, mebibytes) = (adapter.driver(), info.max_elements >> 18);
+        let mut notes =
+            format!("{kind}, driver {driver}, buffers up to {mebibytes} MiB, --dim up to {}", info.max_width);
+        let mut trials = None;
+        let opened = Gpu::open(adapter, Default::default()).and_then(|mut gpu| {
+            if gpu.planner.short_loops {
+                notes += "; it cuts long loops short, so work is split to fit, and refused if it cannot be";
+            }
+            let (model, width) = (Settings::default().model, self.dim.min(info.max_width));
+            let announce = || terminal::say(&format!("checking {}", info.name));
+            if self.retune {
+                announce();
+                trials = Some(Trials::run(&mut gpu, model, width, true)?);
+            } else if info.hardware_gpu && !gpu.is_trusted() {
+                trials = Some(Trials::of(&mut gpu, model, width, announce)?);
+            }
+            Ok(())
+        });
+        if let Err(error) = &opened {
+            notes = format!("cannot be used: {error}");
+        }
+        let variant = trials.as_ref().and_then(Trials::best);
+        let usable = opened.is_ok() && trials.is_some() == variant.is_some();
+        Entry { device, info, usable, notes, variant, trials: trials.map_or(Vec::new(), |trials| trials.all) }
+    }
+}
+
+fn lines(Entry { device, info, notes, variant: chosen, trials, .. }: &Entry) -> String {
+    let trial = |Trial { variant, fault, seconds }: &Trial| {
+        let outcome = fault
+            .clone()
+            .unwrap_or(seconds.map_or("right".into(), |seconds| format!("{:.3} ms a step", 1e3 * seconds)));
+        format!("  {} {variant}: {outcome}\n", if Some(*variant) == *chosen { '*' } else { ' ' })
+    };
+    format!("{device}  {} [{}]: {notes}\n{}", info.name, info.backend, trials.iter().map(trial).collect::<String>())
 }

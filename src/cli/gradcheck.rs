@@ -1,8 +1,10 @@
 use super::terminal::Terminal;
 use super::{Compute, output};
 use clap::Args;
-use grpp_gpu::check::{Finding, cases, finite_differences, gradcheck};
-use grpp_gpu::{DeviceChoice, Error, Result, cpu, gpu};
+use grpp_gpu::check::{Case, Finding, Findings, cases, finite_differences, gradcheck, in_each_layout};
+use grpp_gpu::gpu::{self, Gpu};
+use grpp_gpu::kernels::{DeviceInfo, Variant};
+use grpp_gpu::{Device, DeviceChoice, Error, Result, cpu};
 
 #[derive(Args)]
 pub struct Gradcheck {
@@ -25,38 +27,47 @@ impl Gradcheck {
         // The shaders are what needs checking, even on a software adapter.
         let has_adapter = self.compute.device == DeviceChoice::Auto && !gpu::adapters().is_empty();
         let choice = if has_adapter { DeviceChoice::Gpu } else { self.compute.device };
-        let (cpu, gpu) =
-            (cpu::Options { poison: true, ..Default::default() }, gpu::Options { poison: true, ..Default::default() });
-        let mut device = choice.open_with(0, cpu, gpu)?;
-        let cases = cases(self.seed, self.shapes, device.info().max_width);
-        let mut findings = gradcheck(&mut *device, &cases, &Terminal::new())?;
-        finite_differences(
-            &grpp_gpu::check::Case { dim: 12, lengths: vec![9, 4, 2], ..cases[1].clone() },
-            &mut findings,
-        )?;
-
-        let name = &device.info().name;
-        if self.json {
-            output::print_json(&serde_json::json!({ "device": device.info(), "checks": findings.0 }))?;
-        } else {
-            let row = |Finding { check, comparisons, error, tolerance, worst_at }: &Finding| {
-                format!(
-                    "\n{check:<24}{comparisons:>7}{error:>12.1e}{tolerance:>7.0e}  {:<7}{worst_at}",
-                    if error <= tolerance { "ok" } else { "FAILED" }
-                )
-            };
-            let rows: String = findings.0.iter().map(row).collect();
-            output::print(format!(
-                "{name} against the CPU in f64, on {} shapes, in relative norm\n{:<24}tensors worst error  limit         where{rows}",
-                cases.len(),
-                "check"
-            ))?;
+        let adapter = choice.adapter(0)?;
+        let mut cpu = cpu::open(cpu::Options { poison: true, ..choice.cpu_options() });
+        let info = adapter.as_ref().map_or(cpu.info().clone(), gpu::Adapter::info);
+        let (cases, progress) = (cases(self.seed, self.shapes, info.max_width), Terminal::new());
+        let (mut findings, mut variants) = (Findings::default(), Vec::new());
+        let mut check = |device: &mut dyn Device| gradcheck(device, &cases, &mut findings, &progress);
+        let checked = match adapter {
+            Some(adapter) => {
+                Gpu::open(&adapter, gpu::Options { poison: true, ..choice.gpu_options() }).and_then(|mut gpu| {
+                    // Between them, these two have every routine that a variant can be made of.
+                    variants = vec![Variant::default(), gpu.richest()];
+                    variants.dedup();
+                    variants.iter().try_for_each(|&variant| {
+                        gpu.planner.variant = variant;
+                        in_each_layout(&mut gpu, |gpu| check(gpu))
+                    })
+                })
+            }
+            None => check(&mut *cpu),
+        };
+        drop(progress);
+        let named = |error| Error::Device(format!("{}: {error}", info.name));
+        checked.map_err(named)?;
+        finite_differences(&Case { dim: 12, lengths: vec![9, 4, 2], ..cases[1].clone() }, &mut findings)?;
+        match self.json {
+            true => {
+                output::print_json(&serde_json::json!({ "device": info, "variants": variants, "checks": findings.0 }))?
+            }
+            false => output::print(table(&info, &variants, cases.len(), &findings))?,
         }
-        let failed: Vec<&str> = findings.failures().iter().map(|finding| finding.check).collect();
-        if failed.is_empty() {
-            Ok(())
-        } else {
-            Err(Error::Device(format!("{name} gives wrong numbers in: {}", failed.join(", "))))
-        }
+        findings.verdict().map_err(named)
     }
+}
+
+fn table(info: &DeviceInfo, variants: &[Variant], shapes: usize, findings: &Findings) -> String {
+    let row = |Finding { check, comparisons, error, tolerance, worst_at }: &Finding| {
+        let verdict = if error <= tolerance { "ok" } else { "FAILED" };
+        format!("\n{check:<26}{comparisons:>7}{error:>12.1e}{tolerance:>7.0e}  {verdict:<7}{worst_at}")
+    };
+    let variants: String = variants.iter().map(|variant| format!("variant: {variant}\n")).collect();
+    let rows: String = findings.0.iter().map(row).collect();
+    let title = format!("{} against the CPU in f64, on {shapes} shapes, as relative errors", info.name);
+    format!("{title}\n{variants}{:<26}tensors worst error  limit         where{rows}", "check")
 }

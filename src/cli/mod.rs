@@ -59,7 +59,7 @@ enum Command {
 #[derive(Args)]
 #[command(about = None, long_about = None)]
 struct Compute {
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, default_value = "auto")]
     device: DeviceChoice,
     /// Threads on the host; results do not depend on it [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
@@ -76,7 +76,7 @@ impl Compute {
 
     fn open(&self) -> Result<Box<dyn Device>> {
         self.start_threads();
-        self.device.open(0)
+        self.device.open_noting(0, Box::new(terminal::say))
     }
 }
 

@@ -39,6 +39,33 @@ mod job {
 
     struct World(SimpleCommunicator);
 
+    /// The bytes that each rank sends in one call, and where they land.
+    struct Round {
+        counts: Vec<i32>,
+        starts: Vec<i32>,
+    }
+
+    /// MPI counts in i32, so messages that add up to more than 2 GiB go in several calls.
+    fn rounds(lengths: &[u64]) -> impl Iterator<Item = Round> {
+        let most = i32::MAX as u64 / lengths.len() as u64;
+        (0..lengths.iter().copied().max().unwrap_or(0)).step_by(most as usize).map(move |sent| {
+            let counts: Vec<i32> = lengths.iter().map(|length| length.saturating_sub(sent).min(most) as i32).collect();
+            let starts = counts.iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count))).collect();
+            Round { counts, starts }
+        })
+    }
+
+    #[test]
+    fn messages_past_two_gibibytes_go_whole_in_rounds_that_fit() {
+        let lengths = [5 << 30, 0, 7, 900 << 20, 900 << 20, 900 << 20];
+        let mut sent = [0u64; 6];
+        for Round { counts, starts } in rounds(&lengths) {
+            assert!(starts[5].checked_add(counts[5]).is_some() && starts.is_sorted());
+            sent.iter_mut().zip(counts).for_each(|(sent, count)| *sent += u64::try_from(count).unwrap());
+        }
+        assert_eq!(sent, lengths);
+    }
+
     impl Peers for World {
         fn rank(&self) -> usize {
             self.0.rank() as usize
@@ -53,17 +80,18 @@ mod job {
         }
 
         fn gather(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
-            let mut counts = vec![0i32; self.count()];
-            self.0.all_gather_into(&i32::try_from(bytes.len()).expect("a message under 2 GiB"), &mut counts[..]);
-            let starts: Vec<i32> =
-                counts.iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count))).collect();
-            let mut all = vec![0u8; counts.iter().map(|&count| count as usize).sum()];
-            self.0.all_gather_varcount_into(bytes, &mut PartitionMut::new(&mut all[..], &counts[..], &starts[..]));
-            starts
-                .iter()
-                .zip(&counts)
-                .map(|(&start, &count)| all[start as usize..][..count as usize].to_vec())
-                .collect()
+            let mut lengths = vec![0u64; self.count()];
+            self.0.all_gather_into(&(bytes.len() as u64), &mut lengths[..]);
+            let (mut gathered, mut rest) = (vec![Vec::new(); self.count()], bytes);
+            for Round { counts, starts } in rounds(&lengths) {
+                let own = rest.split_off(..counts[self.rank()] as usize).expect("within the length that was sent");
+                let mut all = vec![0u8; counts.iter().sum::<i32>() as usize];
+                self.0.all_gather_varcount_into(own, &mut PartitionMut::new(&mut all[..], &counts[..], &starts[..]));
+                for (into, (&start, &count)) in gathered.iter_mut().zip(starts.iter().zip(&counts)) {
+                    into.extend(&all[start as usize..][..count as usize]);
+                }
+            }
+            gathered
         }
     }
 

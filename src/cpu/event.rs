@@ -22,7 +22,7 @@ impl<V: Lanes> Cpu<V> {
         let [latent, table, bias, weights] = self.mats([op.latent, op.table, op.bias, op.weights]);
         let [nll, d_latent, d_target] = self.mats([op.nll, op.d_latent, op.d_target]);
         let [gain, field, edge_rate, d_gain] = self.optional([op.gain, op.field, op.edge_rate, op.d_gain]);
-        let (targets, d) = (self.ids(op.targets), latent.cols);
+        let (targets, latent_rows, d) = (self.ids(op.targets), op.latent_rows.map(|rows| self.ids(rows)), latent.cols);
         Self::parallel(
             targets.rows,
             64,
@@ -48,12 +48,13 @@ impl<V: Lanes> Cpu<V> {
                     d_target.fill(Real::of(0.0));
                     if targets.first(i) != NONE {
                         let target = targets.first(i) as usize;
-                        let logit = dot::<V>(latent.row(i), table.row(target)) + bias.first(target);
+                        let latent = latent.row(latent_rows.map_or(i, |rows| rows.first(i) as usize));
+                        let logit = dot::<V>(latent, table.row(target)) + bias.first(target);
                         let (value, along_logit, along_edges) = log_intensity(logit.wide(), edges);
                         (loss, d_edges) = (loss - value, along_edges);
                         let d_logit = Real::of(-weight * along_logit);
                         add_scaled::<V>(d_latent, d_logit, table.row(target));
-                        add_scaled::<V>(&mut d_target[..d], d_logit, latent.row(i));
+                        add_scaled::<V>(&mut d_target[..d], d_logit, latent);
                         d_target[d] = d_logit;
                     }
                     (unsafe { nll.row_mut(i) })[0] = Real::of(loss);

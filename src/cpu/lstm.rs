@@ -3,13 +3,16 @@
 use super::gemm::{Left, multiply};
 use super::lanes::{Lanes, Real, lanes};
 use super::memory::Scratch;
+use super::rows::drop_channels;
 use super::{Cpu, parts, rows_at, span};
+use crate::kernels::random::Purpose::DropEncoded;
 use crate::kernels::{Lstm, LstmBackward};
 
 impl<V: Lanes> Cpu<V> {
     pub(super) fn lstm(&self, op: &Lstm) {
         let [weight, gates, cell, out, previous] = self.mats([op.weight, op.gates, op.cell, op.out, op.previous]);
         let (spans, weight, d) = (self.ids(op.spans), Self::pack(weight, true), out.cols);
+        let (keys, [dropped]) = (op.keys.map(|keys| self.ids(keys)), self.optional([op.dropped]));
         Self::parallel(
             spans.rows,
             Self::group(spans.rows),
@@ -43,6 +46,10 @@ impl<V: Lanes> Cpu<V> {
                             memory.store(cell, c);
                             (output * memory.tanh()).store(out, c);
                         });
+                        if let (Some(keys), Some(dropped)) = (keys, dropped) {
+                            let dropped = unsafe { dropped.row_mut(row) };
+                            drop_channels::<V>(dropped, out, keys.first(row), DropEncoded, op.dropout);
+                        }
                     }
                     step += 1;
                 }
@@ -53,6 +60,7 @@ impl<V: Lanes> Cpu<V> {
     pub(super) fn lstm_backward(&self, op: &LstmBackward) {
         let [weight, gates, cell, d_out] = self.mats([op.weight, op.gates, op.cell, op.d_out]);
         let (spans, weight, d) = (self.ids(op.spans), Self::pack(weight, false), cell.cols);
+        let keys = op.keys.map(|keys| self.ids(keys));
         Self::parallel(
             spans.rows,
             Self::group(spans.rows),
@@ -61,18 +69,23 @@ impl<V: Lanes> Cpu<V> {
                 let [d_gates, d_hidden, d_cell] = [4 * d, d, d].map(|cols| Scratch::new(windows.len(), cols));
                 let (d_gates, d_hidden, d_cell) = (d_gates.view(), d_hidden.view(), d_cell.view());
                 let (spans, zeros, mut active) = (spans.rows(windows), vec![Real::of(0.0); d], Vec::new());
+                let mut kept = zeros.clone();
                 let (one, (_, from, end)) = (V::of(1.0), span(spans, 0));
                 for step in (0..end - from).rev() {
                     rows_at(spans, step, &mut active);
                     for (slot, &(start, row)) in active.iter().enumerate() {
                         let before = if row > start { cell.row(row - 1) } else { &zeros };
                         let [i, f, g, o] = parts(unsafe { gates.row_mut(row) });
-                        let d_cell = unsafe { d_cell.row_mut(slot) };
+                        let (d_cell, mut d_out) = (unsafe { d_cell.row_mut(slot) }, d_out.row(row));
+                        if let Some(keys) = keys {
+                            drop_channels::<V>(&mut kept, d_out, keys.first(row), DropEncoded, op.dropout);
+                            d_out = &kept;
+                        }
                         lanes!(V, c in d => {
                             let (input, forget) = (V::load(i, c), V::load(f, c));
                             let (candidate, output) = (V::load(g, c), V::load(o, c));
                             let shown = V::load(cell.row(row), c).tanh();
-                            let d_h = V::load(d_out.row(row), c) + V::load(d_hidden.row(slot), c);
+                            let d_h = V::load(d_out, c) + V::load(d_hidden.row(slot), c);
                             let d_c = (d_h * output).mul_add(one - shown * shown, V::load(d_cell, c));
                             (d_c * candidate * input * (one - input)).store(i, c);
                             (d_c * V::load(before, c) * forget * (one - forget)).store(f, c);

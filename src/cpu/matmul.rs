@@ -2,9 +2,32 @@
 
 use super::Cpu;
 use super::gemm::{Left, Packed, Products, TILE_ROWS, pieces};
-use super::lanes::{Lanes, Real, add_scaled};
+use super::lanes::{Lanes, Real, add_scaled, lanes};
 use super::memory::Rows;
-use crate::kernels::{Matmul, WeightGradient};
+use crate::kernels::{Activation, Matmul, PAIR_EXPONENT, WeightGradient};
+
+/// One row of each of `Matmul`'s matrices.
+#[inline(always)]
+fn activate<V: Lanes>(activation: Activation, a: &[V::Real], out: &mut [V::Real], activated: &mut [V::Real]) {
+    match activation {
+        Activation::None => {}
+        Activation::Tanh => {
+            lanes!(V, c in out.len() => { V::load(out, c).tanh().store(out, c); });
+        }
+        Activation::SiluResidual => {
+            lanes!(V, c in out.len() => {
+                V::load(out, c).mul_add(V::load(out, c).sigmoid(), V::load(a, c)).store(activated, c);
+            });
+        }
+        Activation::PairExp => {
+            for (part, scale) in out.rchunks_mut(a.len()).zip([-1.0, 2.0, -1.0, 2.0]) {
+                lanes!(V, c in part.len() => {
+                    (V::load(part, c) * V::of(scale)).clamp(PAIR_EXPONENT).exp().store(part, c);
+                });
+            }
+        }
+    }
+}
 
 impl<V: Lanes> Cpu<V> {
     /// `matrix` as the right-hand side of a product, or its transpose.
@@ -29,7 +52,8 @@ impl<V: Lanes> Cpu<V> {
     }
 
     pub(super) fn matmul(&self, op: &Matmul) {
-        let ([a, b, out], [bias]) = (self.mats([op.a, op.b, op.out]), self.optional([op.bias]));
+        let ([a, b, out], [bias, activated]) =
+            (self.mats([op.a, op.b, op.out]), self.optional([op.bias, op.activated]));
         let (right, Products { seal, multiply }) = (Self::pack(b, op.transpose_b), self.products);
         seal(&right, a.cols);
         Self::parallel(
@@ -38,10 +62,13 @@ impl<V: Lanes> Cpu<V> {
             #[inline(always)]
             |rows| {
                 multiply(Left::Plain(a.rows(rows.clone())), &right, out.rows(rows.clone()), op.add);
-                if let Some(bias) = bias {
-                    for row in rows {
-                        add_scaled::<V>(unsafe { &mut out.row_mut(row)[..bias.cols] }, Real::of(1.0), bias.row(0));
+                for row in rows {
+                    let out = unsafe { out.row_mut(row) };
+                    if let Some(bias) = bias {
+                        add_scaled::<V>(&mut out[..bias.cols], Real::of(1.0), bias.row(0));
                     }
+                    let activated = activated.map_or(&mut [][..], |all| unsafe { all.row_mut(row) });
+                    activate::<V>(op.activation, a.row(row), out, activated);
                 }
             },
         );
@@ -51,7 +78,7 @@ impl<V: Lanes> Cpu<V> {
         const EVENTS: usize = 256;
         let Products { seal, multiply } = self.products;
         let ([d_out, input, d_weight], [d_bias]) =
-            (self.mats([op.d_out, op.input, op.d_weight]), self.optional([op.d_bias]));
+            (self.mats([op.factors().0, op.factors().1, op.d_weight]), self.optional([op.d_bias]));
         Self::parallel(
             d_out.cols,
             d_out.cols.div_ceil(rayon::current_num_threads()).next_multiple_of(16),

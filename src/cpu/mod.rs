@@ -20,7 +20,7 @@ mod rows;
 mod softmax;
 
 use crate::Result;
-use crate::kernels::{Counters, Device, DeviceInfo, Ids, MAX_WIDTH, Mat, Op, Stack, Timing, View};
+use crate::kernels::{Counters, Device, DeviceInfo, Half, Ids, MAX_WIDTH, Mat, Op, Rounding, Stack, Timing, View};
 use bytemuck::Pod;
 use gemm::Products;
 use lanes::{F32, F64, Lanes, Real};
@@ -201,7 +201,7 @@ impl<V: Lanes> Device for Cpu<V> {
             Op::Matmul(op) => self.matmul(op),
             Op::WeightGradient(op) => self.weight_gradient(op),
             Op::SumRows(op) => self.sum_rows(op),
-            Op::SquareSum(op) => self.square_sum(op),
+            Op::Norm(op) => self.norm(op),
             Op::Adam(op) => self.adam(op),
             Op::Lstm(op) => self.lstm(op),
             Op::LstmBackward(op) => self.lstm_backward(op),
@@ -229,13 +229,15 @@ impl<V: Lanes> Device for Cpu<V> {
         Ok(())
     }
 
-    fn round_products(&mut self, round: bool) -> bool {
-        self.products = self.rounded.filter(|_| round).unwrap_or(Products::EXACT);
-        round && self.rounded.is_some()
+    fn round_products(&mut self, rounding: Option<Rounding>) -> Option<Half> {
+        // Eight significant bits are lost only in the noise of a sampled step.
+        let rounded = self.rounded.filter(|_| rounding.is_some_and(|rounding| rounding.is_sampled));
+        self.products = rounded.unwrap_or(Products::EXACT);
+        rounded.map(|_| Half::Bf16)
     }
 
     fn has_room(&mut self, bytes: usize) -> bool {
-        crate::kernels::host_has_room(bytes)
+        crate::kernels::host_has_room(bytes.saturating_sub(self.stack.bytes()))
     }
 
     fn mark(&self) -> usize {

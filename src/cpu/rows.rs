@@ -4,7 +4,7 @@ use super::Cpu;
 use super::lanes::{Lanes, Real, add_scaled, lanes};
 use super::memory::Scratch;
 use crate::kernels::random::{Purpose, dropout_threshold, hash};
-use crate::kernels::{Function, Gather, Map, NEIGHBOURS, PAIR_EXPONENT, Scatter, SumRows};
+use crate::kernels::{Function, Gather, Map, NEIGHBOURS, SOURCE_SHIFT, Scatter, SumRows};
 
 /// Fills `scales` with what dropout multiplies each channel by.
 #[inline(always)]
@@ -13,6 +13,13 @@ pub fn dropout_scales<T: Real>(scales: &mut [T], key: u32, purpose: Purpose, cha
     for (channel, scale) in scales.iter_mut().enumerate() {
         *scale = if hash(key, channel as u32) < threshold { T::zero() } else { kept };
     }
+}
+
+/// `out = dropout(source)`
+#[inline(always)]
+pub fn drop_channels<V: Lanes>(out: &mut [V::Real], source: &[V::Real], key: u32, purpose: Purpose, chance: f64) {
+    dropout_scales(out, key, purpose, chance);
+    lanes!(V, c in out.len() => { (V::load(out, c) * V::load(source, c)).store(out, c); });
 }
 
 impl<V: Lanes> Cpu<V> {
@@ -34,12 +41,8 @@ impl<V: Lanes> Cpu<V> {
                     }
                     match op.function {
                         Function::Zero => out.fill(Real::of(0.0)),
-                        Function::Tanh => each!(out, c => V::load(out, c).tanh()),
                         Function::TanhBackward => {
                             each!(out, c => V::load(out, c) * (one - V::load(a, c) * V::load(a, c)))
-                        }
-                        Function::SiluResidual => {
-                            each!(out, c => V::load(b, c).mul_add(V::load(b, c).sigmoid(), V::load(a, c)))
                         }
                         Function::SiluBackward => each!(out, c => {
                             let (x, gate) = (V::load(b, c), V::load(b, c).sigmoid());
@@ -47,11 +50,6 @@ impl<V: Lanes> Cpu<V> {
                         }),
                         Function::Blend => {
                             each!(out, c => (V::load(a, c) - V::load(out, c)).mul_add(V::of(op.factor), V::load(out, c)))
-                        }
-                        Function::PairExp => {
-                            for (part, scale) in out.chunks_mut(out.len() / 4).zip([2.0, -1.0, 2.0, -1.0]) {
-                                each!(part, c => (V::load(part, c) * V::of(scale)).clamp(PAIR_EXPONENT).exp());
-                            }
                         }
                     }
                 }
@@ -75,8 +73,7 @@ impl<V: Lanes> Cpu<V> {
                     }
                     let (source, out) = (table.row(index), unsafe { out.row_mut(row) });
                     if let Some(keys) = keys {
-                        dropout_scales(out, keys.first(row), op.purpose, op.dropout);
-                        lanes!(V, c in out.len() => { (V::load(out, c) * V::load(source, c)).store(out, c); });
+                        drop_channels::<V>(out, source, keys.first(row), op.purpose, op.dropout);
                     } else {
                         out.copy_from_slice(source);
                     }
@@ -89,27 +86,29 @@ impl<V: Lanes> Cpu<V> {
     }
 
     pub(super) fn scatter(&self, op: &Scatter) {
-        let ([source, out], [weights]) = (self.mats([op.source, op.out]), self.optional([op.weights]));
-        let [rows, row_chunks, chunks, entries] =
-            [op.rows, op.row_chunks, op.chunks, op.entries].map(|ids| self.ids(ids));
-        let first_entry = |target: usize| chunks.first(row_chunks.first(target) as usize) as usize;
+        let ([out], [weights], sources) = (self.mats([op.out]), self.optional([op.weights]), self.optional(op.sources));
+        let [starts, entries] = [op.starts, op.entries].map(|ids| self.ids(ids));
         Self::parallel(
-            rows.rows,
-            (256 * rows.rows).div_ceil(entries.rows.max(1)).max(1),
+            out.rows,
+            (256 * out.rows).div_ceil(entries.rows.max(1)).max(1),
             #[inline(always)]
-            |targets| {
-                for target in targets {
-                    let out = unsafe { out.row_mut(rows.first(target) as usize) };
-                    for entry in first_entry(target)..first_entry(target + 1) {
-                        let entry = entries.first(entry) as usize;
-                        if let Some(weights) = weights {
-                            let (left, right) = source.row(entry / NEIGHBOURS).split_at(out.len());
-                            let (a, b) = (V::splat(weights.row(entry)[0]), V::splat(weights.row(entry)[1]));
+            |rows| {
+                for row in rows {
+                    let out = unsafe { out.row_mut(row) };
+                    out.fill(Real::of(0.0));
+                    for at in starts.first(row)..starts.first(row + 1) {
+                        let entry = entries.first(at as usize) as usize;
+                        let (part, index) = (entry >> SOURCE_SHIFT, entry % (1 << SOURCE_SHIFT));
+                        let (Some(source), out) = (sources[part], &mut out[op.first_columns[part]..]) else { continue };
+                        if let (0, Some(weights)) = (part, weights) {
+                            let (left, right) = source.row(index / NEIGHBOURS).split_at(source.cols / 2);
+                            let (a, b) = (V::splat(weights.row(index)[0]), V::splat(weights.row(index)[1]));
+                            let out = &mut out[..left.len()];
                             lanes!(V, c in out.len() => {
                                 a.mul_add(V::load(left, c), b * V::load(right, c)).add_to(out, c);
                             });
                         } else {
-                            add_scaled::<V>(out, Real::of(1.0), source.row(entry));
+                            add_scaled::<V>(&mut out[..source.cols], Real::of(1.0), source.row(index));
                         }
                     }
                 }

@@ -1,44 +1,51 @@
 //! The one place that binds, submits, times and reads back.
 
-use super::adapter::Adapter;
-use super::plan::Dispatch;
-use super::shader::{Interface, Variant};
-use crate::kernels::{Argument, Counters, Stack, View};
+use super::pipelines::{Pipeline, Pipelines};
+use super::{Adapter, Dispatch, Options, Shader};
+use crate::kernels::{Argument, Arguments, Counters, Stack, View};
 use crate::{Error, Result};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 use wgpu::{Buffer, BufferUsages as Usage};
 
-/// Room for one dispatch's `Args`, in 4-byte words; a multiple of every adapter's offset alignment.
-const ARGS_WORDS: usize = 64;
-const MAX_DISPATCHES: usize = 512;
+/// Each dispatch's `Args` starts on a multiple of this many 4-byte words, which suits every adapter.
+const ARGS_ALIGNMENT: usize = 64;
+/// For the dispatches of one submission.
+const ARGS_WORDS: usize = 1 << 15;
+/// As `fault` in `shaders/shared/prelude.wgsl`.
+const FAULT_WORDS: usize = 4;
 /// Uploads travel together in one staging buffer of this many words.
 const STAGING_WORDS: usize = 1 << 22;
 const SUBMISSIONS_IN_FLIGHT: usize = 3;
 
-struct Pipeline {
-    pipeline: wgpu::ComputePipeline,
-    layout: wgpu::BindGroupLayout,
-    interface: Interface,
-    /// By the stack slots that they bind.
-    bind_groups: FxHashMap<Vec<Option<usize>>, wgpu::BindGroup>,
+/// A recorded dispatch.
+#[derive(Clone)]
+struct Launch {
+    pipeline: usize,
+    bind_group: wgpu::BindGroup,
+    args: usize,
+    groups: [u32; 3],
 }
 
 enum Command {
     Upload { from: usize, into: Buffer, at: usize, words: usize },
-    Dispatch { pipeline: wgpu::ComputePipeline, bind_group: wgpu::BindGroup, args: usize, groups: [u32; 3] },
+    Dispatch(Launch),
 }
 
 pub struct Engine {
     device: wgpu::Device,
     queue: wgpu::Queue,
-    checked: bool,
     max_words: usize,
     pub stack: Stack<Buffer>,
     pub counters: Counters,
-    pipelines: FxHashMap<Variant, Pipeline>,
+    /// Each submission is waited for, and its seconds are counted.
+    pub timed: bool,
+    pipelines: Pipelines,
+    /// Passes that have been submitted, which the device counts too. A trusted one is not asked.
+    passes: Option<u32>,
     commands: VecDeque<Command>,
     /// The stack slots that `commands` use.
     busy: FxHashSet<usize>,
@@ -62,13 +69,9 @@ fn storage(device: &wgpu::Device, words: usize) -> Buffer {
 }
 
 impl Engine {
-    pub fn new(adapter: &Adapter, checked: bool, max_words: usize) -> Result<Self> {
-        let (device, queue) = pollster::block_on(adapter.0.request_device(&wgpu::DeviceDescriptor {
-            required_features: adapter.0.features() & wgpu::Features::TIMESTAMP_QUERY,
-            required_limits: adapter.0.limits(),
-            ..Default::default()
-        }))
-        .map_err(|error| Error::Device(format!("cannot open {}: {error}", adapter.info().name)))?;
+    pub fn new(adapter: &Adapter, options: &Options, max_words: usize) -> Result<Self> {
+        let (device, queue) = pollster::block_on(adapter.0.request_device(&adapter.descriptor(options)))
+            .map_err(|error| Error::Device(format!("it does not open: {error}")))?;
         let failure = Arc::new(OnceLock::new());
         let (on_error, on_loss) = (failure.clone(), failure.clone());
         device.on_uncaptured_error(Arc::new(move |error| {
@@ -81,20 +84,21 @@ impl Engine {
             on_loss.get_or_init(|| format!("the GPU was lost: {message}"));
         });
         let engine = Self {
-            args: (Vec::new(), buffer(&device, MAX_DISPATCHES * ARGS_WORDS, Usage::UNIFORM | Usage::COPY_DST)),
+            args: (Vec::new(), buffer(&device, ARGS_WORDS, Usage::UNIFORM | Usage::COPY_DST)),
             staging: (Vec::new(), buffer(&device, STAGING_WORDS, Usage::COPY_SRC | Usage::COPY_DST)),
             absent: [storage(&device, 4), storage(&device, 4)],
-            fault: storage(&device, 4),
+            fault: storage(&device, FAULT_WORDS),
             read_back: buffer(&device, 4, Usage::MAP_READ | Usage::COPY_DST),
             stack: Stack::default(),
             counters: Counters::default(),
-            pipelines: FxHashMap::default(),
+            timed: false,
+            pipelines: Pipelines::new(&device, options, adapter.cache_file(options, "pipelines")),
+            passes: (!options.trusted).then_some(0),
             commands: VecDeque::new(),
             busy: FxHashSet::default(),
             in_flight: VecDeque::new(),
             device,
             queue,
-            checked,
             max_words,
             failure,
         };
@@ -123,9 +127,20 @@ impl Engine {
     pub fn can_allocate(&self, words: usize) -> bool {
         let scope = self.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
         let piece = self.max_words.min(1 << 26);
-        let held: Vec<Buffer> = (0..words.div_ceil(piece)).map(|_| storage(&self.device, piece.min(words))).collect();
+        let held: Vec<Buffer> =
+            (0..words).step_by(piece).map(|done| storage(&self.device, piece.min(words - done))).collect();
+        let fits = pollster::block_on(scope.pop()).is_none();
         held.iter().for_each(Buffer::destroy);
-        pollster::block_on(scope.pop()).is_none()
+        // Memory comes back only when the device is polled.
+        self.wait(None);
+        fits
+    }
+
+    /// Frees the buffers that are not in use.
+    pub fn trim(&mut self) {
+        self.flush();
+        self.stack.trim();
+        self.pipelines.forget_buffers();
     }
 
     pub fn alloc<E: Copy>(&mut self, rows: usize, cols: usize) -> View<E> {
@@ -134,7 +149,7 @@ impl Engine {
             self.fail(format!("a {rows} x {cols} matrix is past this GPU's limit of {limit} numbers in a buffer"));
         }
         let slot = self.stack.push(4 * words.min(limit), 4 * limit, |bytes| {
-            self.pipelines.values_mut().for_each(|pipeline| pipeline.bind_groups.clear());
+            self.pipelines.forget_buffers();
             storage(&self.device, bytes / 4)
         });
         View::whole(slot, rows, cols)
@@ -165,64 +180,32 @@ impl Engine {
         }
     }
 
-    fn compile(&self, variant: &Variant) -> Pipeline {
-        let (interface, label) = (variant.interface(), Some(variant.file));
-        assert!(interface.words <= ARGS_WORDS);
-        let source = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(variant.source().into()) };
-        // SAFETY: the shaders are ours, their loops end, and the tests run them with every check on.
-        let module =
-            unsafe { self.device.create_shader_module_trusted(source, wgpu::ShaderRuntimeChecks::all(self.checked)) };
-        let entry = |binding, ty| wgpu::BindGroupLayoutEntry {
-            binding,
-            visibility: wgpu::ShaderStages::COMPUTE,
-            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: binding == 0, min_binding_size: None },
-            count: None,
-        };
-        let mut entries = vec![entry(0, wgpu::BufferBindingType::Uniform)];
-        entries.extend(
-            interface
-                .bindings
-                .iter()
-                .map(|binding| entry(binding.index, wgpu::BufferBindingType::Storage { read_only: !binding.writable })),
-        );
-        let layout =
-            self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
-        let layouts = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
-        let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label,
-            layout: Some(&self.device.create_pipeline_layout(&layouts)),
-            module: &module,
-            entry_point: Some(variant.entry),
-            compilation_options: wgpu::PipelineCompilationOptions {
-                constants: &[],
-                zero_initialize_workgroup_memory: false,
-            },
-            cache: None,
-        });
-        Pipeline { pipeline, layout, interface, bind_groups: FxHashMap::default() }
-    }
-
     /// Records a dispatch. Whatever the shader names that neither list has is absent, or zero.
-    pub fn record(&mut self, dispatch: &Dispatch, arguments: &[(&str, Argument)]) {
+    pub fn record(&mut self, dispatch: &Dispatch, arguments: &Arguments) {
         if dispatch.groups.iter().any(|&count| count > 65_535) {
-            self.fail(format!("the batch is too large for the {} kernel; lower --batch-events", dispatch.variant.file));
+            self.fail(format!("the batch is too large for the {} kernel; lower --batch-events", dispatch.shader.file));
         }
         if dispatch.groups.contains(&0) || self.health().is_err() {
             return;
         }
-        if self.args.0.len() == MAX_DISPATCHES * ARGS_WORDS {
+        // The largest `Args`, and those of the count, take less than this.
+        if self.args.0.len() + 1024 > ARGS_WORDS {
             self.flush();
         }
-        if !self.pipelines.contains_key(&dispatch.variant) {
-            self.pipelines.insert(dispatch.variant.clone(), self.compile(&dispatch.variant));
-        }
-        let Pipeline { pipeline, layout, interface, bind_groups } =
-            self.pipelines.get_mut(&dispatch.variant).expect("compiled");
-        let find =
-            |name: &str| dispatch.arguments.iter().chain(arguments).find(|found| found.0 == name).map(|found| found.1);
+        let launch = self.bind(dispatch, arguments);
+        self.commands.push_back(Command::Dispatch(launch));
+        self.counters.dispatches += 1;
+    }
 
-        let args = self.args.0.len();
-        self.args.0.resize(args + ARGS_WORDS, 0);
+    fn bind(&mut self, dispatch: &Dispatch, arguments: &Arguments) -> Launch {
+        let pipeline = self.pipelines.index(&dispatch.shader);
+        let Pipeline { layout, interface, bind_groups, .. } = &mut self.pipelines.all[pipeline];
+        let find = |(name, index): &(String, usize)| {
+            dispatch.arguments.find(name, *index).or_else(|| arguments.find(name, *index))
+        };
+
+        let (args, args_words) = (self.args.0.len(), interface.words.next_multiple_of(ARGS_ALIGNMENT));
+        self.args.0.resize(args + args_words, 0);
         for member in &interface.members {
             let words = &mut self.args.0[args + member.word..];
             match (find(&member.name), member.is_view) {
@@ -231,7 +214,7 @@ impl Engine {
                 }
                 (Some(Argument::Word(word)), false) => words[0] = word,
                 (None, _) | (Some(Argument::Matrix(None)), true) => {}
-                _ => panic!("{} has another type in {}.wgsl", member.name, dispatch.variant.file),
+                _ => panic!("{} has another type in {}.wgsl", member.name.0, dispatch.shader.file),
             }
         }
 
@@ -240,7 +223,7 @@ impl Engine {
                 assert!(
                     (view.offset | view.stride).is_multiple_of(binding.alignment),
                     "{} is misaligned",
-                    binding.name
+                    binding.name.0
                 );
                 Some(view.buffer)
             }
@@ -249,65 +232,78 @@ impl Engine {
         let slots: Vec<Option<usize>> = slots.collect();
         self.busy.extend(slots.iter().flatten());
         let bind_group = bind_groups.entry(slots).or_insert_with_key(|slots| {
-            let size = wgpu::BufferSize::new(4 * ARGS_WORDS as u64);
+            let size = wgpu::BufferSize::new(4 * args_words as u64);
             let resource = wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &self.args.1, offset: 0, size });
             let mut entries = vec![wgpu::BindGroupEntry { binding: 0, resource }];
             entries.extend(interface.bindings.iter().zip(slots).map(|(binding, slot)| {
                 let buffer = match slot {
                     Some(slot) => self.stack.get(*slot),
-                    None if binding.name == "fault" => &self.fault,
+                    None if binding.name.0 == "fault" => &self.fault,
                     None => &self.absent[usize::from(binding.writable)],
                 };
                 wgpu::BindGroupEntry { binding: binding.index, resource: buffer.as_entire_binding() }
             }));
             self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
         });
-        let (pipeline, bind_group, groups) = (pipeline.clone(), bind_group.clone(), dispatch.groups.map(|n| n as u32));
-        self.commands.push_back(Command::Dispatch { pipeline, bind_group, args, groups });
-        self.counters.dispatches += 1;
+        Launch { pipeline, bind_group: bind_group.clone(), args, groups: dispatch.groups.map(|n| n as u32) }
     }
 
-    /// Encodes what has been recorded. `timestamps` go around the last run of dispatches.
-    fn encode(&mut self, timestamps: Option<wgpu::ComputePassTimestampWrites>) -> wgpu::CommandEncoder {
+    /// Encodes what has been recorded, with the first two of `timestamps` around its dispatches.
+    ///
+    /// Metal reports work that it has killed as finished, so each pass ends by counting itself, and there is always one.
+    fn encode(&mut self, timestamps: Option<&wgpu::QuerySet>) -> Result<wgpu::CommandEncoder, String> {
+        let count = self.bind(&Dispatch::new(Shader::new("probe", "count"), [1, 1, 1]), &Arguments::default());
+        self.pipelines.compile()?;
         for (words, buffer) in [&mut self.args, &mut self.staging] {
             if !words.is_empty() {
                 self.queue.write_buffer(buffer, 0, bytemuck::cast_slice(words));
                 words.clear();
             }
         }
-        let (mut encoder, mut pass) = (self.device.create_command_encoder(&Default::default()), None);
         self.busy.clear();
-        for command in self.commands.drain(..) {
-            match command {
-                Command::Upload { from, into, at, words } => {
-                    pass = None;
-                    encoder.copy_buffer_to_buffer(
-                        &self.staging.1,
-                        4 * from as u64,
-                        &into,
-                        4 * at as u64,
-                        4 * words as u64,
-                    );
-                }
-                Command::Dispatch { pipeline, bind_group, args, groups: [x, y, z] } => {
-                    let pass = pass.get_or_insert_with(|| {
-                        let descriptor =
-                            wgpu::ComputePassDescriptor { label: None, timestamp_writes: timestamps.clone() };
-                        encoder.begin_compute_pass(&descriptor).forget_lifetime()
-                    });
-                    pass.set_pipeline(&pipeline);
+        self.counters.submissions += 1;
+        let (mut encoder, mut begin) = (self.device.create_command_encoder(&Default::default()), Some(0));
+        loop {
+            while let Some(Command::Upload { from, into, at, words }) = self.commands.front() {
+                encoder.copy_buffer_to_buffer(
+                    &self.staging.1,
+                    4 * *from as u64,
+                    into,
+                    4 * *at as u64,
+                    4 * *words as u64,
+                );
+                self.commands.pop_front();
+            }
+            let length = self.commands.iter().take_while(|command| matches!(command, Command::Dispatch(_))).count();
+            let (first, last) = (begin.take(), (length == self.commands.len()).then_some(1));
+            let timestamp_writes =
+                timestamps.filter(|_| first.or(last).is_some()).map(|query_set| wgpu::ComputePassTimestampWrites {
+                    query_set,
+                    beginning_of_pass_write_index: first,
+                    end_of_pass_write_index: last,
+                });
+            let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+            for command in self.commands.drain(..length).chain([Command::Dispatch(count.clone())]) {
+                if let Command::Dispatch(Launch { pipeline, bind_group, args, groups: [x, y, z] }) = command {
+                    pass.set_pipeline(self.pipelines.all[pipeline].compiled.as_ref().expect("just compiled"));
                     pass.set_bind_group(0, &bind_group, &[4 * args as u32]);
                     pass.dispatch_workgroups(x, y, z);
                 }
             }
+            drop(pass);
+            self.counters.dispatches += 1;
+            self.passes = self.passes.map(|passes| passes.wrapping_add(1));
+            if last.is_some() {
+                return Ok(encoder);
+            }
         }
-        encoder
     }
 
     /// wgpu panics on some calls to a lost device.
-    fn guarded(&mut self, work: impl FnOnce(&mut Self)) {
-        if self.health().is_ok() && catch_unwind(AssertUnwindSafe(|| work(self))).is_err() {
-            self.fail("the GPU was lost".to_owned());
+    fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result<(), String>) {
+        if self.health().is_ok() {
+            let result = catch_unwind(AssertUnwindSafe(|| work(self)));
+            result.unwrap_or_else(|_| Err("the GPU was lost".to_owned())).unwrap_or_else(|message| self.fail(message));
         }
     }
 
@@ -322,39 +318,50 @@ impl Engine {
             return;
         }
         self.guarded(|engine| {
-            let commands = engine.encode(None).finish();
+            if engine.timed {
+                engine.counters.seconds += engine.run_timed()?;
+                return Ok(());
+            }
+            let commands = engine.encode(None)?.finish();
             engine.in_flight.extend(engine.queue.submit([commands]));
             if engine.in_flight.len() > SUBMISSIONS_IN_FLIGHT {
                 let oldest = engine.in_flight.pop_front();
                 engine.wait(oldest);
             }
+            Ok(())
         });
     }
 
     /// Submits `encoder`, and gives `take` the words from `from` and whether a loop was cut short.
-    fn fetch(
+    fn fetch<T>(
         &mut self,
         mut encoder: wgpu::CommandEncoder,
         from: &Buffer,
         at: usize,
         words: usize,
-        take: impl FnOnce(&[u32], bool),
-    ) {
-        let bytes = 4 * words as u64;
-        if self.read_back.size() < bytes + 8 {
-            self.read_back = buffer(&self.device, words + words / 8 + 2, Usage::MAP_READ | Usage::COPY_DST);
+        take: impl FnOnce(&[u32], bool) -> T,
+    ) -> Result<T, String> {
+        let (head, bytes) = (4 * FAULT_WORDS as u64, 4 * words as u64);
+        if self.read_back.size() < head + bytes {
+            self.read_back = buffer(&self.device, FAULT_WORDS + words + words / 8, Usage::MAP_READ | Usage::COPY_DST);
         }
-        encoder.copy_buffer_to_buffer(&self.fault, 0, &self.read_back, 0, 8);
-        encoder.copy_buffer_to_buffer(from, 4 * at as u64, &self.read_back, 8, bytes);
+        // The count comes last, so that it vouches for the copy too.
+        encoder.copy_buffer_to_buffer(from, 4 * at as u64, &self.read_back, head, bytes);
+        encoder.copy_buffer_to_buffer(&self.fault, 0, &self.read_back, 0, head);
         self.queue.submit([encoder.finish()]);
-        self.read_back.map_async(wgpu::MapMode::Read, ..bytes + 8, |_| {});
+        self.read_back.map_async(wgpu::MapMode::Read, ..head + bytes, |_| {});
         self.wait(None);
         self.in_flight.clear();
-        match self.read_back.get_mapped_range(..bytes + 8) {
-            Ok(mapped) => take(bytemuck::cast_slice(&mapped[8..]), mapped[0] != 0),
-            Err(error) => self.fail(format!("the GPU was lost: {error}")),
+        let mapped =
+            self.read_back.get_mapped_range(..head + bytes).map_err(|error| format!("the GPU was lost: {error}"))?;
+        let (fault, words) = bytemuck::cast_slice::<_, u32>(&mapped).split_at(FAULT_WORDS);
+        if self.passes.is_some_and(|passes| passes != fault[2]) {
+            return Err("the GPU reported work as finished that it had not done".to_owned());
         }
+        let taken = take(words, fault[0] != 0);
+        drop(mapped);
         self.read_back.unmap();
+        Ok(taken)
     }
 
     /// Waits for all work. Also says whether a loop was cut short.
@@ -362,7 +369,7 @@ impl Engine {
         let mut found = (Vec::with_capacity(from.size()), false);
         self.counters.read_backs += 1;
         self.guarded(|engine| {
-            let (encoder, buffer) = (engine.encode(None), engine.stack.get(from.buffer).clone());
+            let (encoder, buffer) = (engine.encode(None)?, engine.stack.get(from.buffer).clone());
             engine.fetch(encoder, &buffer, from.offset, from.extent(), |words, cut_short| {
                 for row in 0..from.rows {
                     found.0.extend(
@@ -370,46 +377,37 @@ impl Engine {
                     );
                 }
                 found.1 = cut_short;
-            });
+            })
         });
         self.health().map(|()| found)
     }
 
-    /// Runs the dispatches recorded since the last flush and waits. Returns their seconds, from timestamp queries
-    /// where the adapter has them, and otherwise from the host's clock.
-    pub fn time(&mut self) -> f64 {
-        let mut seconds = 0.0;
-        if self.commands.is_empty() {
-            return seconds;
-        }
-        self.guarded(|engine| {
-            engine.wait(None);
-            let start = std::time::Instant::now();
-            if !engine.device.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
-                engine.flush();
-                engine.wait(None);
-                seconds = start.elapsed().as_secs_f64();
-                return;
-            }
-            let query_set = &engine.device.create_query_set(&wgpu::QuerySetDescriptor {
-                label: None,
-                ty: wgpu::QueryType::Timestamp,
-                count: 2,
-            });
-            let ticks = buffer(&engine.device, 4, Usage::QUERY_RESOLVE | Usage::COPY_SRC);
-            let (beginning_of_pass_write_index, end_of_pass_write_index) = (Some(0), Some(1));
-            let mut encoder = engine.encode(Some(wgpu::ComputePassTimestampWrites {
-                query_set,
-                beginning_of_pass_write_index,
-                end_of_pass_write_index,
-            }));
-            encoder.resolve_query_set(query_set, 0..2, &ticks, 0);
-            let period = f64::from(engine.queue.get_timestamp_period());
-            engine.fetch(encoder, &ticks, 0, 4, |words, _| {
-                let [begin, end]: [u64; 2] = bytemuck::pod_read_unaligned(bytemuck::cast_slice(words));
-                seconds = end.saturating_sub(begin) as f64 * period * 1e-9;
-            });
-        });
-        seconds
+    /// Runs what has been recorded, and returns its seconds.
+    fn run_timed(&mut self) -> Result<f64, String> {
+        let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
+        let has_timestamps = self.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
+        let timestamps = has_timestamps.then(|| self.device.create_query_set(&descriptor));
+        let ticks = buffer(&self.device, 4, Usage::QUERY_RESOLVE | Usage::COPY_SRC);
+        let mut encoder = self.encode(timestamps.as_ref())?;
+        timestamps.inspect(|timestamps| encoder.resolve_query_set(timestamps, 0..2, &ticks, 0));
+        self.wait(None);
+        let start = Instant::now();
+        let ticks =
+            self.fetch(encoder, &ticks, 0, 4, |words, _| bytemuck::pod_read_unaligned(bytemuck::cast_slice(words)))?;
+        Ok(between(ticks, self.queue.get_timestamp_period()).unwrap_or(start.elapsed().as_secs_f64()))
+    }
+}
+
+/// The seconds between two timestamps, unless one was not written. Metal may leave either at 0.
+fn between([begin, end]: [u64; 2], nanoseconds_per_tick: f32) -> Option<f64> {
+    (0 < begin && begin < end).then(|| (end - begin) as f64 * f64::from(nanoseconds_per_tick) * 1e-9)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_timestamp_of_zero_is_no_time() {
+        assert_eq!([[0, 0], [0, 900], [900, 0]].map(|ticks| super::between(ticks, 1.0)), [None; 3]);
+        assert_eq!(super::between([1, 1 + 250_000_000], 2.0), Some(0.5));
     }
 }

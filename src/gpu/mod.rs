@@ -2,23 +2,28 @@
 
 mod adapter;
 mod engine;
+mod pipelines;
 mod plan;
 mod shader;
-mod tuning;
+mod sums;
+mod unroll;
 
 pub use adapter::{Adapter, adapters};
-pub use plan::{Dispatch, Planner, TILE_SIDES};
-pub use shader::Variant;
+pub use plan::{Dispatch, Planner, SUBMISSION_BUDGET, Workspace, work};
+pub use shader::{Shader, parse};
+pub use sums::{Sum, Waiting};
 
-use crate::kernels::{Counters, Device, DeviceInfo, Ids, Mat, Matmul, Op, Timing};
+use crate::kernels::{Arguments, Counters, Device, DeviceInfo, Half, Ids, Mat, Op, Rounding, Timing, Variant, View};
 use crate::{Error, Result};
 use engine::Engine;
 use std::path::PathBuf;
-use tuning::{Tuning, shape_class};
 
-/// Multiply-adds in one submission: about 100 ms on an integrated GPU, far from the two seconds at which desktop
-/// drivers reset the card.
-const SUBMISSION_BUDGET: usize = 1 << 35;
+/// The first two slots of the stack are the device's own.
+const SCRATCH: usize = 0;
+const LAYERS: usize = 1;
+
+/// Changes a shader's source.
+pub type Edit = fn(&Shader, String) -> String;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -28,25 +33,39 @@ pub struct Options {
     pub checked: bool,
     /// Turns the adapter's limit down.
     pub max_elements: usize,
-    /// Fixes the tile of matrix products, instead of timing the candidates.
-    pub tile_side: Option<usize>,
-    /// Where timed choices are remembered.
+    pub matrix_units: bool,
+    /// Believes the adapter whatever it returns.
+    pub trusted: bool,
+    /// Where compiled shaders and the results of checks are kept.
     pub cache: Option<PathBuf>,
+    /// For tests, to stand in for a faulty or inexact card.
+    pub edit: Option<Edit>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        let cache = dirs::cache_dir().map(|folder| folder.join("grpp-gpu"));
-        Self { poison: false, checked: cfg!(debug_assertions), max_elements: usize::MAX, tile_side: None, cache }
+        Self {
+            poison: false,
+            checked: false,
+            max_elements: usize::MAX,
+            matrix_units: true,
+            trusted: std::env::var_os("GRPP_SKIP_DEVICE_CHECK").is_some_and(|value| value == "1"),
+            cache: dirs::cache_dir().map(|folder| folder.join("grpp-gpu")),
+            edit: None,
+        }
     }
 }
 
 pub struct Gpu {
     info: DeviceInfo,
+    adapter: Adapter,
     options: Options,
     engine: Engine,
-    tuning: Tuning,
-    short_loops: bool,
+    /// It starts with the portable variant.
+    pub planner: Planner,
+    waiting: Waiting,
+    /// Words of layers: of the sums since the last that were needed, and the most that there have been.
+    layer_words: (usize, usize),
     unsubmitted_work: usize,
     timings: Option<Vec<Timing>>,
 }
@@ -55,26 +74,70 @@ impl Gpu {
     pub fn open(adapter: &Adapter, options: Options) -> Result<Self> {
         let mut info = adapter.info();
         if let Some(reason) = adapter.shortfall() {
-            return Err(Error::Device(format!("cannot use {}: {reason}; pass --device cpu", info.name)));
+            return Err(Error::Device(reason));
         }
         info.max_elements = info.max_elements.min(options.max_elements);
-        let mut engine = Engine::new(adapter, options.checked, info.max_elements)?;
+        let mut engine = Engine::new(adapter, &options, info.max_elements)?;
 
-        let out: Mat = engine.alloc(1, 1);
+        let [out, _] = [SCRATCH, LAYERS].map(|_| engine.alloc::<f64>(1, 1));
         let probe =
-            Dispatch::new(Variant::new("probe", "probe"), [1, 1, 1]).set("out", out).set("iterations", 70_000u32);
-        engine.record(&probe, &[]);
+            Dispatch::new(Shader::new("probe", "probe"), [1, 1, 1]).set("out", out).set("iterations", 70_000u32);
+        engine.record(&probe, &Arguments::default());
         let short_loops = engine.read(out)?.1;
         engine.clear_fault();
 
-        let tuning =
-            Tuning::load(options.cache.clone(), &format!("{} {} {}", info.name, info.backend, adapter.driver()));
-        Ok(Self { info, options, engine, tuning, short_loops, unsubmitted_work: 0, timings: None })
+        let planner = Planner { short_loops, subgroup_width: adapter.subgroup_width(), ..Planner::default() };
+        let (waiting, layer_words, unsubmitted_work, timings) = Default::default();
+        Ok(Self {
+            info,
+            adapter: adapter.clone(),
+            options,
+            engine,
+            planner,
+            waiting,
+            layer_words,
+            unsubmitted_work,
+            timings,
+        })
     }
 
-    /// The driver ends all loops once an invocation has run 65,535 iterations.
-    pub fn cuts_loops_short(&self) -> bool {
-        self.short_loops
+    /// Frees the memory that is not in use. A device that has failed is opened again, with nothing allocated.
+    pub fn reset(&mut self) -> Result<()> {
+        if self.engine.health().is_err() {
+            *self = Self::open(&self.adapter, self.options.clone())?;
+        }
+        self.engine.trim();
+        Ok(())
+    }
+
+    /// The variant with everything that the adapter offers.
+    pub fn richest(&self) -> Variant {
+        self.adapter.richest(self.options.matrix_units)
+    }
+
+    /// A file in the cache that no other adapter, driver or set of shaders shares.
+    pub fn cache_file(&self, name: &str) -> Option<PathBuf> {
+        self.adapter.cache_file(&self.options, name)
+    }
+
+    pub fn is_trusted(&self) -> bool {
+        self.options.trusted
+    }
+
+    /// Runs `work` with its submissions adding to `Counters::seconds`, where the host's share cannot hide them.
+    pub fn timed<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.flush();
+        self.engine.timed = true;
+        let result = work(self);
+        self.flush();
+        self.engine.timed = false;
+        result
+    }
+
+    fn flush(&mut self) {
+        self.settle(|_| true);
+        self.unsubmitted_work = 0;
+        self.engine.flush();
     }
 
     /// Acts as a driver reset would, for tests of what follows.
@@ -83,46 +146,71 @@ impl Gpu {
         self.engine.lose_device();
     }
 
-    fn record(&mut self, op: &Op, tile_side: usize) {
-        let short_loops = self.short_loops;
-        let mut scratch = |rows, cols| {
-            // Slot 0 is kept for this: no op needs two.
-            let top = std::mem::take(&mut self.engine.stack.top);
-            let matrix = self.alloc(rows, cols);
-            self.release(top);
-            matrix
-        };
-        let dispatches = Planner { scratch: &mut scratch, tile_side, short_loops }.plan(op);
-        let arguments = op.arguments();
-        dispatches.iter().for_each(|dispatch| self.engine.record(dispatch, &arguments));
+    /// Runs the sums that are waiting.
+    fn run_sums(&mut self) {
+        if !self.waiting.is_empty() {
+            self.waiting.take(&self.planner).iter().for_each(|sums| self.engine.record(sums, &Arguments::default()));
+        }
     }
 
-    fn tile_side(&mut self, op: &Op) -> usize {
-        let (None, Some(class)) = (self.options.tile_side, shape_class(op)) else {
-            return self.options.tile_side.unwrap_or(TILE_SIDES[0]);
-        };
-        self.tuning.get(&class).unwrap_or_else(|| {
-            // A product that overwrites can be repeated; one that adds is tried on another output.
-            let mark = self.mark();
-            let trial = match *op {
-                Op::Matmul(op) if op.add => {
-                    Matmul { out: self.alloc(op.out.rows, op.out.cols), add: false, ..op }.into()
-                }
-                other => other,
-            };
-            self.engine.flush();
-            let seconds = TILE_SIDES.map(|side| {
-                let trials = (0..3).map(|_| {
-                    self.record(&trial, side);
-                    self.engine.time()
-                });
-                trials.fold(f64::INFINITY, f64::min)
-            });
-            self.release(mark);
-            let side = TILE_SIDES[usize::from(seconds[1] < seconds[0])];
-            self.tuning.set(class, side);
-            side
-        })
+    /// The same, if they use a buffer that is about to change or be read.
+    fn settle(&mut self, is_affected: impl Fn(usize) -> bool) {
+        if self.waiting.buffers().any(is_affected) {
+            self.run_sums();
+            self.layer_words.0 = 0;
+        }
+    }
+
+    fn reserve(&mut self, slot: usize, rows: usize, cols: usize) -> Mat {
+        let top = std::mem::replace(&mut self.engine.stack.top, slot);
+        let matrix = self.alloc(rows, cols);
+        self.engine.stack.top = top;
+        matrix
+    }
+
+    fn record(&mut self, op: &Op) {
+        let (arguments, planner) = (op.arguments(), self.planner);
+        if !matches!(op, Op::SumRows(_) | Op::WeightGradient(_)) {
+            self.settle(|buffer| arguments.matrices().any(|(_, matrix)| matrix.buffer == buffer));
+        }
+        let dispatches = planner.plan(op, self);
+        let share = work(op) / dispatches.len().max(1);
+        for dispatch in &dispatches {
+            if self.unsubmitted_work + share > SUBMISSION_BUDGET {
+                self.engine.flush();
+                self.unsubmitted_work = 0;
+            }
+            self.unsubmitted_work += share;
+            self.engine.record(dispatch, &arguments);
+        }
+    }
+}
+
+impl Workspace for Gpu {
+    fn scratch(&mut self, rows: usize, cols: usize) -> Mat {
+        self.reserve(SCRATCH, rows, cols)
+    }
+
+    fn defer(&mut self, sums: &[Sum], words: usize, inputs: &[View<()>]) -> Mat {
+        if !self.waiting.admits(sums, inputs) {
+            self.settle(|_| true);
+        }
+        // The buffer can grow only while it is empty, so it is made ready for as much as has ever been wanted.
+        let (since, most) = &mut self.layer_words;
+        *since += words.next_multiple_of(4);
+        *most = (*since).min(self.info.max_elements).max(*most).max(words);
+        if self.waiting.words().next_multiple_of(4) + words > self.engine.stack.get(LAYERS).size() as usize / 4 {
+            self.run_sums();
+        }
+        if self.waiting.is_empty() {
+            self.reserve(LAYERS, 1, self.layer_words.1);
+        }
+        let first = self.waiting.words().next_multiple_of(4);
+        for mut sum in sums.iter().copied() {
+            (sum.layers.buffer, sum.layers.offset) = (LAYERS, first + sum.layers.offset);
+            self.waiting.push(sum);
+        }
+        Mat::whole(LAYERS, 1, first + words).cols(first..first + words)
     }
 }
 
@@ -146,10 +234,12 @@ impl Device for Gpu {
     }
 
     fn write(&mut self, into: Mat, values: &[f64]) {
+        self.settle(|buffer| buffer == into.buffer);
         self.engine.write(into, values.iter().map(|&value| (value as f32).to_bits()));
     }
 
     fn read(&mut self, from: Mat) -> Result<Vec<f64>> {
+        self.settle(|_| true);
         self.unsubmitted_work = 0;
         let (values, cut_short) = self.engine.read(from)?;
         if cut_short {
@@ -162,26 +252,30 @@ impl Device for Gpu {
     }
 
     fn execute(&mut self, op: Op) {
-        let tile_side = self.tile_side(&op);
-        self.unsubmitted_work += op.multiply_adds();
-        if self.unsubmitted_work > SUBMISSION_BUDGET || self.timings.is_some() {
-            self.engine.flush();
-            self.unsubmitted_work = op.multiply_adds();
+        if self.timings.is_none() {
+            return self.record(&op);
         }
-        self.record(&op, tile_side);
+        let before = self.engine.counters.seconds;
+        self.timed(|gpu| gpu.record(&op));
         if let Some(timings) = &mut self.timings {
-            Timing::of(timings, &op).seconds += self.engine.time();
+            Timing::of(timings, &op).seconds += self.engine.counters.seconds - before;
         }
     }
 
     fn submit(&mut self) -> Result<()> {
-        self.unsubmitted_work = 0;
-        self.engine.flush();
+        self.flush();
         self.engine.health()
     }
 
+    fn round_products(&mut self, rounding: Option<Rounding>) -> Option<Half> {
+        self.planner.rounding = rounding;
+        self.planner.matrix_units().map(|_| Half::F16)
+    }
+
     fn has_room(&mut self, bytes: usize) -> bool {
-        if self.info.hardware_gpu { self.engine.can_allocate(bytes / 4) } else { crate::kernels::host_has_room(bytes) }
+        let more = bytes.saturating_sub(self.engine.stack.bytes());
+        (self.adapter.has_own_memory() || crate::kernels::host_has_room(more))
+            && (!self.info.hardware_gpu || self.engine.can_allocate(more / 4))
     }
 
     fn mark(&self) -> usize {
@@ -189,6 +283,7 @@ impl Device for Gpu {
     }
 
     fn release(&mut self, mark: usize) {
+        self.settle(|buffer| buffer >= mark);
         self.engine.stack.top = mark;
     }
 

@@ -37,6 +37,7 @@ pub struct Loaded<'a> {
 impl<'a> Loaded<'a> {
     pub fn new(device: &mut dyn Device, model: &'a Model) -> Result<Self> {
         model.spec.header.kind.check_width(model.spec.header.dim, device.info())?;
+        device.prepare(model.spec.header.kind, model.spec.header.dim, None)?;
         let network = network(&model.spec);
         Ok(Self { spec: &model.spec, weights: Store::new(device, network.table(), &model.values), network })
     }

@@ -1,13 +1,19 @@
 //! The kernel interface: work as plain data, and the device that carries it out.
 
+mod argument;
 mod ops;
 pub mod random;
+mod rounding;
+mod variant;
 mod view;
 
+pub use argument::{Argument, Arguments, Field};
 pub use ops::*;
+pub use rounding::{Half, Rounding, Scaling};
+pub use variant::Variant;
 pub use view::{Ids, Mat, Stack, View};
 
-use crate::Result;
+use crate::{Kind, Result};
 use serde::{Deserialize, Serialize};
 
 /// In an index list: no such row.
@@ -33,6 +39,12 @@ pub struct DeviceInfo {
     pub max_width: usize,
 }
 
+impl DeviceInfo {
+    pub fn is_cpu(&self) -> bool {
+        self.backend == "cpu"
+    }
+}
+
 /// Time spent in one kind of op since profiling began.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Timing {
@@ -56,19 +68,25 @@ impl Timing {
     }
 }
 
+/// Whether the machine has this much memory, and the process may map it.
 pub(crate) fn host_has_room(bytes: usize) -> bool {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
     let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
-    total == 0 || bytes as u64 <= total
+    // No page is touched. The box keeps the compiler from leaving the request out.
+    let mut trial = Vec::<u8>::new();
+    (total == 0 || bytes as u64 <= total) && std::hint::black_box((trial.try_reserve_exact(bytes), &trial)).0.is_ok()
 }
 
 /// Totals since the device was opened.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counters {
     pub dispatches: usize,
+    pub submissions: usize,
     pub read_backs: usize,
     pub bytes_held: usize,
+    /// That a GPU itself has spent on the submissions that were timed.
+    pub seconds: f64,
 }
 
 /// Runs ops in order. Memory is a stack: `release(mark)` frees all that was allocated since `mark()`.
@@ -84,17 +102,29 @@ pub trait Device: Send {
     fn execute(&mut self, op: Op);
     /// Starts the work recorded so far, and waits only if the device has fallen far behind.
     fn submit(&mut self) -> Result<()>;
-    /// Lets large matrix products round their inputs to 16 bits, where that is faster. Says whether they now do.
-    fn round_products(&mut self, _round: bool) -> bool {
-        false
+    /// Makes sure that the device can run this model, and picks its variant of the shaders: `kept`, if that is right
+    /// here, or else the fastest. It may become another device, so nothing may be allocated yet.
+    fn prepare(&mut self, _kind: Kind, _width: usize, _kept: Option<Variant>) -> Result<Option<Variant>> {
+        Ok(None)
     }
-    /// Whether this much more memory can be had.
+    /// Until it is called with `None`, lets products round their inputs where that is faster. Says to what they do.
+    fn round_products(&mut self, rounding: Option<Rounding>) -> Option<Half>;
+    /// Whether the device can hold this much, counting what it holds already.
     fn has_room(&mut self, bytes: usize) -> bool;
     fn mark(&self) -> usize;
     fn release(&mut self, mark: usize);
     fn counters(&self) -> Counters;
     /// Where each op's time is added up, while that is wanted.
     fn timings(&mut self) -> &mut Option<Vec<Timing>>;
+}
+
+/// Methods of a `Device` that wraps another, each passed on to what the method before its colon returns.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! delegate {
+    ($($inner:ident: fn $name:ident($this:ty $(, $argument:ident: $kind:ty)*) -> $result:ty;)*) => {
+        $(fn $name(self: $this $(, $argument: $kind)*) -> $result { self.$inner().$name($($argument),*) })*
+    };
 }
 
 impl dyn Device + '_ {
@@ -126,25 +156,14 @@ impl dyn Device + '_ {
     /// `input * weight' + bias`, in a new matrix.
     pub fn linear(&mut self, input: Mat, weight: Mat, bias: Option<Mat>) -> Mat {
         let out = self.alloc(input.rows, weight.rows);
-        self.linear_into(input, weight, bias, out);
+        self.run(Matmul::linear(input, weight, bias, out));
         out
-    }
-
-    pub fn linear_into(&mut self, input: Mat, weight: Mat, bias: Option<Mat>, out: Mat) {
-        self.run(Matmul { a: input, b: weight, transpose_b: true, bias, add: false, out });
     }
 
     /// Some rows of `table`, in a new matrix.
     pub fn gather(&mut self, table: Mat, rows: Ids) -> Mat {
         let out = self.alloc(rows.rows, table.cols);
         self.run(Gather::copy(table, Some(rows), out));
-        out
-    }
-
-    /// `a * b`, in a new matrix.
-    pub fn product(&mut self, a: Mat, b: Mat) -> Mat {
-        let out = self.alloc(a.rows, b.cols);
-        self.run(Matmul { a, b, transpose_b: false, bias: None, add: false, out });
         out
     }
 

@@ -3,38 +3,9 @@
 //! Shapes use N events, n scored intervals, W windows, width d, and R edge rates. An op overwrites its outputs
 //! unless it says that it adds. Shaders find these arguments by their field names.
 
+use super::argument::{Arguments, Field};
 use super::random::Purpose;
-use super::{Ids, Mat, View};
-
-/// One argument, as the GPU engine sees it.
-#[derive(Clone, Copy, Debug)]
-pub enum Argument {
-    Matrix(Option<View<()>>),
-    Word(u32),
-}
-
-macro_rules! arguments {
-    ($($kind:ty: $value:ident => $argument:expr;)*) => {
-        $(impl From<$kind> for Argument {
-            fn from($value: $kind) -> Self {
-                $argument
-            }
-        })*
-    };
-}
-
-arguments! {
-    Mat: value => Self::Matrix(Some(value.cast()));
-    Ids: value => Self::Matrix(Some(value.cast()));
-    Option<Mat>: value => Self::Matrix(value.map(View::cast));
-    Option<Ids>: value => Self::Matrix(value.map(View::cast));
-    usize: value => Self::Word(value as u32);
-    u32: value => Self::Word(value);
-    bool: value => Self::Word(value.into());
-    f64: value => Self::Word((value as f32).to_bits());
-    Function: value => Self::Word(value as u32);
-    Purpose: value => Self::Word(value as u32);
-}
+use super::{Ids, Mat};
 
 macro_rules! ops {
     ($($(#[$doc:meta])* $op:ident = $name:literal { $($(#[$field_doc:meta])* $field:ident: $kind:ty,)* })*) => {
@@ -60,8 +31,10 @@ macro_rules! ops {
                 match self { $(Self::$op(_) => $name,)* }
             }
 
-            pub fn arguments(&self) -> Vec<(&'static str, Argument)> {
-                match self { $(Self::$op(op) => vec![$((stringify!($field), op.$field.into()),)*],)* }
+            pub fn arguments(&self) -> Arguments {
+                let mut arguments = Arguments::default();
+                match self { $(Self::$op(op) => { $(op.$field.list(stringify!($field), &mut arguments);)* })* }
+                arguments
             }
         }
     };
@@ -71,20 +44,31 @@ macro_rules! ops {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Function {
     Zero,
-    /// `out = tanh(out)`
-    Tanh,
     /// `out *= 1 - a^2`
     TanhBackward,
-    /// `out = a + silu(b)`
-    SiluResidual,
     /// `out = a * silu'(b)`
     SiluBackward,
-    /// Turns `[query, gate_i, key, gate_j]` into `[e^2q, e^-g, e^2k, e^-g]`, so that a pair needs only reciprocals.
-    /// Exponents stop at `PAIR_EXPONENT`.
-    PairExp,
     /// `out += factor * (a - out)`
     Blend,
 }
+
+/// What `Matmul` does with its result.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Activation {
+    None,
+    Tanh,
+    /// Also writes `activated = a + silu(out)`.
+    SiluResidual,
+    /// Turns the last 4d columns, `[query, gate_i, key, gate_j]`, into `[e^2q, e^-g, e^2k, e^-g]`, so that a pair needs
+    /// only reciprocals. Exponents stop at `PAIR_EXPONENT`.
+    PairExp,
+}
+
+pub const SCATTER_SOURCES: usize = 8;
+/// An entry of `Scatter` has its source in the bits from this one up, and a row of that source below them.
+pub const SOURCE_SHIFT: u32 = 29;
+/// Entries that one GPU invocation of `Scatter` sums ahead of the rest.
+pub const SCATTER_RUN: usize = 32;
 
 /// `Softmax`'s level, and the exponent of `Nhp`'s delta, stop here.
 pub const HAZARD_EXPONENT: f64 = 20.0;
@@ -121,35 +105,43 @@ ops! {
         out: Mat,
     }
 
-    /// Adds to `out[rows[t]]` the rows of `source` that its entries name, in a fixed order.
-    /// With `weights`, entry e stands for `weights[e, 0] * left + weights[e, 1] * right`, the two halves of row
-    /// `e / NEIGHBOURS`.
+    /// Overwrites each row of `out` with the sum of the rows of `sources` that its entries name, in a fixed order.
+    /// With `weights`, row e of source 0 stands for `weights[e, 0] * left + weights[e, 1] * right`, the two halves of
+    /// its row `e / NEIGHBOURS`.
     Scatter = "scatter" {
-        source: Mat,
+        /// The entries of an absent source are passed over.
+        sources: [Option<Mat>; SCATTER_SOURCES],
+        /// The column of `out` at which each source's rows begin.
+        first_columns: [usize; SCATTER_SOURCES],
         weights: Option<Mat>,
-        rows: Ids,
-        /// Where each of `rows` starts in `chunks`, and the end.
-        row_chunks: Ids,
-        /// Where each short run starts in `entries`, and the end.
-        chunks: Ids,
+        /// Where each row of `out` starts in `entries`, and the end.
+        starts: Ids,
         entries: Ids,
+        /// With `entries` cut into runs of `SCATTER_RUN`: those that lie within one row.
+        runs: Ids,
         out: Mat,
     }
 
-    /// `out (+)= a * b + bias`, or with b transposed. `bias` may cover only the first columns.
+    /// `out = activation(a * b + bias (+ out))`, or with b transposed. `bias` may cover only the first columns.
     Matmul = "matmul" {
         a: Mat,
         b: Mat,
         transpose_b: bool,
+        /// `a` is a gradient, which `Rounding` scales.
+        backward: bool,
         bias: Option<Mat>,
         add: bool,
+        activation: Activation,
         out: Mat,
+        activated: Option<Mat>,
     }
 
     /// `d_weight = d_out' * input`, and `d_bias` = the sums of the first columns of `d_out`.
     WeightGradient = "weight_gradient" {
         d_out: Mat,
         input: Mat,
+        /// `d_weight = input' * d_out` instead, with no `d_bias`.
+        transpose: bool,
         d_weight: Mat,
         d_bias: Option<Mat>,
     }
@@ -162,11 +154,18 @@ ops! {
         out: Mat,
     }
 
-    /// `out[0, 0] (+)=` the sum of the squares of a contiguous matrix.
-    SquareSum = "square_sum" {
-        source: Mat,
-        add: bool,
-        out: Mat,
+    /// The squared norm of a step's gradient, and the next step's `Scaling`. After an overflow the norm is infinite,
+    /// so that `Adam` leaves the step out.
+    Norm = "norm" {
+        /// Both are contiguous.
+        dense: Mat,
+        rows: Mat,
+        /// 1 x 4, as `Scaling::row`.
+        scaling: Mat,
+        /// 1 x 1
+        squared_norm: Mat,
+        /// 1 x 1. `squared_norm` is added to it, unless a smaller scale may mend the step.
+        total: Mat,
     }
 
     /// Clips `gradient` to norm 1, and applies its row i to row `rows[i] - first_row` of `values`, if that exists.
@@ -183,8 +182,10 @@ ops! {
         /// The learning rate over the mean's bias correction.
         step_size: f64,
         variance_correction: f64,
-        /// Values are multiplied by this first.
+        /// Values are multiplied by this first, but for the first `undecayed_rows` and the last `undecayed_cols`.
         keep: f64,
+        undecayed_rows: usize,
+        undecayed_cols: usize,
     }
 
     /// The recurrent half of an LSTM.
@@ -201,6 +202,11 @@ ops! {
         out: Mat,
         /// N x d: `out` one event earlier, for the weight gradient.
         previous: Mat,
+        /// N, as in `Gather`. Absent together with `dropped`.
+        keys: Option<Ids>,
+        dropout: f64,
+        /// N x d: `out` after dropout.
+        dropped: Option<Mat>,
     }
 
     LstmBackward = "lstm_backward" {
@@ -210,7 +216,9 @@ ops! {
         /// Becomes the gradient of the gates before activation.
         gates: Mat,
         cell: Mat,
-        /// Used up.
+        keys: Option<Ids>,
+        dropout: f64,
+        /// The gradient of `out` after dropout. Used up.
         d_out: Mat,
     }
 
@@ -250,7 +258,7 @@ ops! {
     Excite = "excite" {
         spans: Ids,
         steps: usize,
-        /// N x 4d, after `Function::PairExp`.
+        /// N x 4d, after `Activation::PairExp`.
         pairs: Mat,
         state: Mat,
         v_score: Mat,
@@ -349,6 +357,8 @@ ops! {
     /// `nll = edge integral - log(softplus(latent . table[target] + bias[target]) + edge intensity)`.
     Event = "event" {
         latent: Mat,
+        /// n: each interval's row of `latent`. Its own, if absent.
+        latent_rows: Option<Ids>,
         table: Mat,
         bias: Mat,
         /// n; `NONE` leaves only the integral.
@@ -457,6 +467,35 @@ impl Gather {
     }
 }
 
+impl Matmul {
+    /// `out = a * b`, for `..` syntax.
+    pub fn plain(a: Mat, b: Mat, out: Mat) -> Self {
+        let (bias, activation, activated) = (None, Activation::None, None);
+        Self { a, b, transpose_b: false, backward: false, bias, add: false, activation, out, activated }
+    }
+
+    /// `out = input * weight' + bias`
+    pub fn linear(input: Mat, weight: Mat, bias: Option<Mat>, out: Mat) -> Self {
+        Self { transpose_b: true, bias, ..Self::plain(input, weight, out) }
+    }
+
+    /// The gradient of `linear`'s input.
+    pub fn input_gradient(d_out: Mat, weight: Mat, d_input: Mat) -> Self {
+        Self { backward: true, ..Self::plain(d_out, weight, d_input) }
+    }
+}
+
+impl WeightGradient {
+    pub fn new(d_out: Mat, input: Mat, d_weight: Mat, d_bias: Option<Mat>) -> Self {
+        Self { d_out, input, transpose: false, d_weight, d_bias }
+    }
+
+    /// The matrices whose columns are the rows of `d_weight`, and its columns.
+    pub fn factors(&self) -> (Mat, Mat) {
+        if self.transpose { (self.input, self.d_out) } else { (self.d_out, self.input) }
+    }
+}
+
 impl Integral {
     pub fn blocks(&self) -> usize {
         (self.skip + self.latent.rows).div_ceil(self.block)
@@ -489,14 +528,11 @@ impl Op {
 
     /// The size of the op's arguments in f32, counting only the rows in use of a table.
     pub fn bytes(&self) -> usize {
-        let sizes = self.arguments().into_iter().map(|(_, argument)| match argument {
-            Argument::Matrix(view) => view.map_or(0, View::size),
-            Argument::Word(_) => 0,
-        });
+        let sizes = self.arguments().matrices().map(|(_, matrix)| matrix.size()).sum();
         4 * match self {
             Self::Gather(op) => 2 * op.out.size(),
             Self::Adam(op) => 7 * op.gradient.size(),
-            _ => sizes.sum(),
+            _ => sizes,
         }
     }
 }

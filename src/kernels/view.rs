@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 /// A row-major matrix inside one of a device's buffers. Offset and stride count elements.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct View<Element> {
     pub buffer: usize,
     pub offset: usize,
@@ -105,6 +105,11 @@ impl<Buffer> Stack<Buffer> {
     pub fn get(&self, index: usize) -> &Buffer {
         assert!(index < self.top, "a matrix was used after its release");
         &self.slots[index].0
+    }
+
+    /// Frees the buffers that are not in use.
+    pub fn trim(&mut self) {
+        self.slots.truncate(self.top);
     }
 
     pub fn bytes(&self) -> usize {

@@ -1,10 +1,10 @@
 //! The way into every neural model: a node's vector and the gap before it, projected to a recurrence's gates.
 
 use super::{Init, Step, Table};
-use crate::batch::Batch;
+use crate::batch::{Batch, Route, RowGradients};
 use crate::data::Scales;
 use crate::kernels::random::Purpose;
-use crate::kernels::{Device, Gather, Ids, Mat, SumRows, WeightGradient};
+use crate::kernels::{Device, Gather, Ids, Lstm, Mat, Matmul, SumRows, WeightGradient};
 
 /// One random key for each event, and the chance of dropping a channel.
 #[derive(Clone, Copy, Default)]
@@ -75,7 +75,20 @@ impl Embedding {
         let copy = events.dropout.op(Purpose::DropNode, rows.cols(0..self.width), input.cols(0..self.width));
         let direction = self.w_gap.map(|w_gap| w_gap.within(dense));
         device.run(Gather { rows: Some(events.nodes), feature: Some(events.features), direction, ..copy });
-        device.linear_into(input, self.w_input.within(dense), Some(self.bias.within(dense)), gates);
+        device.run(Matmul::linear(input, self.w_input.within(dense), Some(self.bias.within(dense)), gates));
+    }
+
+    /// The LSTM that goes on from `gates`, with room for its output after dropout.
+    pub fn lstm(
+        &self,
+        device: &mut dyn Device,
+        dense: Mat,
+        (spans, steps): (Ids, usize),
+        Dropout { keys, chance }: Dropout,
+        [gates, cell, out, previous]: [Mat; 4],
+    ) -> Lstm {
+        let (weight, dropped) = (self.w_recurrent.within(dense), keys.map(|_| device.alloc(out.rows, out.cols)));
+        Lstm { spans, steps, weight, gates, cell, out, previous, keys, dropout: chance, dropped }
     }
 
     /// `previous` is what the recurrent weights multiplied.
@@ -84,33 +97,23 @@ impl Embedding {
         device: &mut dyn Device,
         step: &Step,
         events: EventList,
-        input: Mat,
-        previous: Mat,
-        d_gates: Mat,
+        [input, previous, d_gates]: [Mat; 3],
+        d_rows: &mut RowGradients,
     ) {
-        let (gradient, d_rows) = step.gradients.expect("a backward pass");
-        device.run(WeightGradient {
-            d_out: d_gates,
-            input: previous,
-            d_weight: self.w_recurrent.within(gradient),
-            d_bias: None,
-        });
-        device.run(WeightGradient {
-            d_out: d_gates,
+        let gradient = step.gradient.expect("a backward pass");
+        device.run(WeightGradient::new(d_gates, previous, self.w_recurrent.within(gradient), None));
+        device.run(WeightGradient::new(
+            d_gates,
             input,
-            d_weight: self.w_input.within(gradient),
-            d_bias: Some(self.bias.within(gradient)),
-        });
-        let d_input = device.product(d_gates, self.w_input.within(step.dense).cols(0..self.width));
+            self.w_input.within(gradient),
+            Some(self.bias.within(gradient)),
+        ));
+        let d_input = device.alloc(d_gates.rows, self.width);
+        device.run(Matmul::input_gradient(d_gates, self.w_input.within(step.dense).cols(0..self.width), d_input));
+        d_rows.set(Route::Nodes, events.dropout.apply(device, Purpose::DropNode, d_input), 0);
         if let Some(w_gap) = self.w_gap {
-            device.run(SumRows {
-                source: d_input,
-                weights: Some(events.features),
-                add: false,
-                out: w_gap.within(gradient),
-            });
+            let (weights, out) = (Some(events.features), w_gap.within(gradient));
+            device.run(SumRows { source: d_input, weights, add: false, out });
         }
-        let d_node = events.dropout.apply(device, Purpose::DropNode, d_input);
-        step.sampling.to_nodes.run(device, d_node, None, d_rows.cols(0..self.width));
     }
 }

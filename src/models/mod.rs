@@ -22,7 +22,7 @@ pub use source_embeddings::fit_source_embeddings;
 pub use spec::{Header, Kind, Model, Spec};
 
 use crate::Result;
-use crate::batch::{Batch, Place, Rule, Sampling};
+use crate::batch::{Batch, Place, RowGradients, Rule, Sampling};
 use crate::kernels::{Device, Mat};
 use std::ops::Range;
 
@@ -38,15 +38,24 @@ pub struct Step<'a> {
     pub likelihood: Mat,
     /// The same for the regulariser, when its value is wanted.
     pub regulariser: Option<Mat>,
-    /// Shaped like `dense`, whose used parts are overwritten, and like `rows`, which is added to.
-    pub gradients: Option<(Mat, Mat)>,
+    /// Shaped like `dense`. Its used parts are overwritten.
+    pub gradient: Option<Mat>,
+}
+
+impl Step<'_> {
+    /// Forward and backward. Returns the gradient of `rows`.
+    pub fn differentiate(&self, device: &mut dyn Device, network: &dyn Network) -> Mat {
+        let mut d_rows = RowGradients::default();
+        network.loss(device, self, &mut d_rows);
+        self.sampling.to_rows.sum(device, d_rows, self.rows.cols)
+    }
 }
 
 pub trait Network: Send + Sync {
     fn table(&self) -> &Table;
 
-    /// The forward pass and, if gradients are asked for, the backward one. Models fitted in closed form have none.
-    fn loss(&self, _device: &mut dyn Device, _step: &Step) {}
+    /// The forward pass and, if `step.gradient` is given, the backward one. Models fitted in closed form have none.
+    fn loss(&self, _device: &mut dyn Device, _step: &Step, _d_rows: &mut RowGradients) {}
 
     fn encode<'a>(
         &'a self,

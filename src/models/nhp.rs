@@ -4,7 +4,7 @@ use super::embedding::{Dropout, Embedding, EventList};
 use super::readout::{self, SoftplusIntensity, Times};
 use super::{Encoded, Intensity, Network, Spec, Step, Store, Table};
 use crate::Result;
-use crate::batch::{Batch, ScatterPlan};
+use crate::batch::{Batch, RowGradients, ScatterPlan};
 use crate::kernels::random::Purpose;
 use crate::kernels::{self, Device, Mat, NhpBackward, NhpHidden};
 
@@ -64,7 +64,7 @@ impl Network for Nhp<'_> {
         &self.table
     }
 
-    fn loss(&self, device: &mut dyn Device, step: &Step) {
+    fn loss(&self, device: &mut dyn Device, step: &Step, d_rows: &mut RowGradients) {
         let Step { batch, sampling, .. } = step;
         let pass = self.forward(device, step.dense, step.rows, batch, sampling.dropout);
         let tau = device.upload(&sampling.tau, sampling.tau.len() / batch.events.len());
@@ -78,17 +78,16 @@ impl Network for Nhp<'_> {
             dropout.apply(device, Purpose::DropEncoded, all.reshape(pass.input.cols)).reshape(all.cols)
         };
         let latent = drop(device, hidden.hidden);
-        let (d_latent, _) = readout::loss(device, self.spec, step, latent, None);
-        if step.gradients.is_none() {
+        let (d_latent, _) = readout::loss(device, self.spec, step, latent, None, d_rows);
+        if step.gradient.is_none() {
             return;
         }
         let kernels::Nhp { spans, steps, weight, gaps, gates, state, previous, .. } = pass.recurrence;
-        let (d_hidden, d_scored, d_state) =
-            (drop(device, d_latent), device.alloc(tau.rows, state.cols), device.zeros(state.rows, state.cols));
+        let (d_hidden, d_scored) = (drop(device, d_latent), device.alloc(tau.rows, state.cols));
         device.run(NhpHidden { hidden: d_hidden, d_state: Some(d_scored), ..hidden });
-        ScatterPlan::new(state.rows, batch.events.iter().copied()).run(device, d_scored, None, d_state);
+        let d_state = ScatterPlan::new(state.rows, &[&batch.events]).sum_plain(device, &[d_scored]);
         device.run(NhpBackward { spans, steps, weight, gaps, gates, state, d_state });
-        self.embedding.backward(device, step, pass.events, pass.input, previous, gates);
+        self.embedding.backward(device, step, pass.events, [pass.input, previous, gates], d_rows);
     }
 
     fn encode<'a>(

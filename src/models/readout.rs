@@ -2,7 +2,7 @@
 
 use super::{Intensity, Spec, Step, Store};
 use crate::Result;
-use crate::batch::{Batch, FIELD_WIDTH, Place, dead_bits};
+use crate::batch::{Batch, FIELD_WIDTH, Place, Route, RowGradients, dead_bits};
 use crate::kernels::{Device, Event, Ids, Integral, Mat, Mixture, QUAD, SumRows};
 use std::ops::Range;
 use std::sync::Arc;
@@ -87,9 +87,10 @@ pub fn event(
     weights: Mat,
     d_latent: Mat,
 ) -> Event {
-    let (nll, d_target) = (device.alloc(latent.rows, 1), device.alloc(latent.rows, latent.cols + QUAD));
+    let (nll, d_target) = (device.alloc(targets.rows, 1), device.alloc(targets.rows, latent.cols + QUAD));
     Event {
         latent,
+        latent_rows: None,
         table,
         bias,
         targets,
@@ -105,12 +106,19 @@ pub fn event(
 }
 
 /// The likelihood, from `latent` at the step's times and the edge gains. Returns the gradients of both.
-pub fn loss(device: &mut dyn Device, spec: &Spec, step: &Step, latent: Mat, gain: Option<Mat>) -> (Mat, Option<Mat>) {
+pub fn loss(
+    device: &mut dyn Device,
+    spec: &Spec,
+    step: &Step,
+    latent: Mat,
+    gain: Option<Mat>,
+    d_rows: &mut RowGradients,
+) -> (Mat, Option<Mat>) {
     let (Step { batch, sampling, .. }, width) = (step, spec.header.dim);
     let (inside, output) = (latent.cols - width, output_parts(step.rows, width));
     let (weights, d_latent) =
         (device.upload(&sampling.weights, inside / width), device.alloc(latent.rows, latent.cols));
-    let backward = step.gradients.map(|_| (weights, d_latent.cols(0..inside))).unzip();
+    let backward = step.gradient.map(|_| (weights, d_latent.cols(0..inside))).unzip();
     let integral =
         sampling.columns.integral(device, latent.cols(0..inside), output.0, output.1, backward.0, backward.1);
     device.run(integral);
@@ -139,9 +147,9 @@ pub fn loss(device: &mut dyn Device, spec: &Spec, step: &Step, latent: Mat, gain
     });
     device.run(SumRows { source: event.nll, weights: Some(scale), add: true, out: step.likelihood });
 
-    if let (Some((_, d_rows)), Some(d_columns)) = (step.gradients, integral.d_columns) {
-        sampling.columns.plan.run(device, d_columns, None, output_columns(d_rows, width));
-        sampling.to_targets.run(device, event.d_target, None, output_columns(d_rows, width));
+    if let Some(d_columns) = integral.d_columns {
+        d_rows.set(Route::Columns, d_columns, step.rows.cols - d_columns.cols);
+        d_rows.set(Route::Targets, event.d_target, step.rows.cols - d_columns.cols);
     }
     (d_latent, event.d_gain)
 }

@@ -18,7 +18,7 @@ const STACK_BYTES: usize = 8 << 20;
 
 #[derive(Args)]
 struct Compute {
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, default_value = "auto")]
     device: DeviceChoice,
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,

@@ -3,7 +3,7 @@
 use super::{Checkpoint, Checkpoints, Learner, Prepared, Recipe, Settings};
 use crate::batch::{ColumnSampler, Pool, Rule, Scheme, Window, prefetch};
 use crate::kernels::random::{Key, Purpose};
-use crate::kernels::{Device, Function, Map};
+use crate::kernels::{Device, Function, Map, Scaling};
 use crate::models::{Store, Table, Values, network};
 use crate::peers::{Context, Peers};
 use crate::{Error, Result};
@@ -44,6 +44,8 @@ pub struct Position {
     pub seconds: f64,
     /// Intervals trained on.
     pub intervals: usize,
+    #[serde(default)]
+    pub scaling: Scaling,
     /// Training has ended, and no epoch did better than the calibrated start.
     #[serde(skip)]
     pub kept_start: bool,
@@ -58,7 +60,7 @@ impl Position {
 
 /// Threads that build batches ahead of the device.
 pub fn builders(device: &dyn Device) -> usize {
-    if device.info().hardware_gpu { rayon::current_num_threads().clamp(1, 8) } else { 0 }
+    if device.info().is_cpu() { 0 } else { rayon::current_num_threads().clamp(1, 8) }
 }
 
 /// The windows of a step that fall to this rank: a run with about its share of the events.
@@ -112,7 +114,7 @@ pub fn run(
         Learner::new(device, &*network, &prepared.initial_values(network.table(), settings.seed)),
         Store::zeros(device, network.table()),
     );
-    let (position, best) = match resumed {
+    let (position, best): (Position, Values) = match resumed {
         Some(checkpoint) => checkpoint.restore(
             device,
             network.table(),
@@ -120,6 +122,7 @@ pub fn run(
         )?,
         None => Default::default(),
     };
+    device.write(learner.scaling, &position.scaling.row());
     let (seed, clock) = (Key::new(settings.seed), Instant::now());
     let mut trainer =
         Trainer { prepared, recipe, scheme, learner, average, best, position, checkpoints, context, seed, clock };
@@ -207,6 +210,7 @@ impl Trainer<'_> {
 
     fn collect_loss(&mut self, device: &mut dyn Device) -> Result<()> {
         self.position.loss += self.finite(self.learner.take_loss(device, self.context.peers)?)?;
+        self.position.scaling = Scaling::of_row(&device.read(self.learner.scaling)?);
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::batch::{Batch, Sampling, TouchedRows};
-use crate::kernels::{ADAM_BETAS, Adam, Device, Function, Ids, Map, Mat, SquareSum, SumRows};
+use crate::kernels::{ADAM_BETAS, Adam, Device, Function, Ids, Map, Mat, Norm, QUAD, Rounding, Scaling};
 use crate::models::{Network, Step, Store, Values};
 use crate::peers::Peers;
 use std::cell::Cell;
@@ -14,6 +14,8 @@ pub struct Learner<'a> {
     pub variance: Store,
     /// Dense parameters that keep their values for now.
     pub held: Vec<Mat>,
+    /// As `Scaling::row`.
+    pub scaling: Mat,
     gradient: Mat,
     /// Running sums of each step's mean negative log-likelihood and squared gradient norm.
     sums: Mat,
@@ -26,7 +28,8 @@ impl<'a> Learner<'a> {
         let weights = Store::new(device, network.table(), values);
         let [mean, variance] = [0, 1].map(|_| Store::zeros(device, network.table()));
         let (gradient, sums) = (device.zeros(weights.dense.rows, weights.dense.cols), device.zeros(1, 4));
-        Self { network, weights, mean, variance, held: Vec::new(), gradient, sums, offset: Cell::new(0.0) }
+        let scaling = device.upload(&Scaling::default().row(), 4);
+        Self { network, weights, mean, variance, held: Vec::new(), scaling, gradient, sums, offset: Cell::new(0.0) }
     }
 
     /// The loss alone, under any weights.
@@ -34,10 +37,9 @@ impl<'a> Learner<'a> {
         self.offset.update(|sum| sum + sampling.offset);
         device.scoped(|device| {
             let (rows, likelihood) = (weights.gather(device, &batch.rows.nodes).0, self.sums.cols(0..1));
-            self.network.loss(
-                device,
-                &Step { batch, sampling, dense: weights.dense, rows, likelihood, regulariser: None, gradients: None },
-            );
+            let step =
+                Step { batch, sampling, dense: weights.dense, rows, likelihood, regulariser: None, gradient: None };
+            self.network.loss(device, &step, &mut Default::default());
             device.submit()
         })
     }
@@ -55,26 +57,21 @@ impl<'a> Learner<'a> {
         self.offset.update(|sum| sum + sampling.offset);
         device.scoped(|device| {
             let (rows, mut ids) = self.weights.gather(device, &batch.rows.nodes);
-            let (mut d_rows, dense, likelihood) =
-                (device.zeros(rows.rows, rows.cols), self.weights.dense, self.sums.cols(0..1));
+            let (dense, likelihood, scaling) = (self.weights.dense, self.sums.cols(0..1), self.scaling);
+            let mut d_rows;
             if batch.events.is_empty() {
                 device.run(Map::new(Function::Zero, &[], self.gradient));
+                d_rows = device.zeros(rows.rows, rows.cols);
             } else {
-                // Rounding is lost in the noise of a sampled step.
-                device.round_products(sampling.is_sampled);
-                self.network.loss(
-                    device,
-                    &Step {
-                        batch,
-                        sampling,
-                        dense,
-                        rows,
-                        likelihood,
-                        regulariser: None,
-                        gradients: Some((self.gradient, d_rows)),
-                    },
-                );
-                device.round_products(false);
+                let step =
+                    Step { batch, sampling, dense, rows, likelihood, regulariser: None, gradient: Some(self.gradient) };
+                device.round_products(Some(Rounding {
+                    is_sampled: sampling.is_sampled,
+                    scaling,
+                    intervals: 1.0 / sampling.scale,
+                }));
+                d_rows = step.differentiate(device, self.network);
+                device.round_products(None);
             }
             self.held.iter().for_each(|place| device.run(Map::new(Function::Zero, &[], place.within(self.gradient))));
             if peers.count() > 1 {
@@ -82,9 +79,7 @@ impl<'a> Learner<'a> {
             }
 
             let squared_norm = device.alloc(1, 1);
-            device.run(SquareSum { source: self.gradient, add: false, out: squared_norm });
-            device.run(SquareSum { source: d_rows, add: true, out: squared_norm });
-            device.run(SumRows { source: squared_norm, weights: None, add: true, out: self.sums.cols(1..2) });
+            device.run(Norm { dense: self.gradient, rows: d_rows, scaling, squared_norm, total: self.sums.cols(1..2) });
             let [step_size, variance_correction] = [(rate, ADAM_BETAS.0), (1.0, ADAM_BETAS.1)]
                 .map(|(scale, beta)| scale / (1.0 - beta.powf(number as f64)));
             let (mean, variance, keep) = (self.mean.dense, self.variance.dense, (-rate * weight_decay).exp());
@@ -99,33 +94,33 @@ impl<'a> Learner<'a> {
                 step_size,
                 variance_correction,
                 keep,
+                undecayed_rows: self.network.table().vector_rows,
+                undecayed_cols: 0,
             };
-            let vectors = self.network.table().vector_rows;
-            for (rows, keep) in [(0..vectors, 1.0), (vectors..dense.rows, keep)] {
-                let [gradient, values, mean, variance] =
-                    [self.gradient, dense, mean, variance].map(|matrix| matrix.rows(rows.clone()));
-                device.run(Adam { gradient, values, mean, variance, keep, ..adam });
-            }
+            device.run(adam);
+            // The nodes' biases are log rates, which must not be pulled toward 0.
+            let adam = Adam { gradient: d_rows, rows: Some(ids), undecayed_rows: 0, undecayed_cols: QUAD, ..adam };
             for (shard, &(first_row, values)) in self.weights.shards.iter().enumerate() {
                 let (mean, variance) = (self.mean.shards[shard].1, self.variance.shards[shard].1);
-                // The biases are log rates, which must not be pulled toward 0.
-                for (columns, keep) in [(0..values.cols - 4, keep), (values.cols - 4..values.cols, 1.0)] {
-                    let [gradient, values, mean, variance] =
-                        [d_rows, values, mean, variance].map(|matrix| matrix.cols(columns.clone()));
-                    device.run(Adam { gradient, rows: Some(ids), first_row, values, mean, variance, keep, ..adam });
-                }
+                device.run(Adam { first_row, values, mean, variance, ..adam });
             }
             device.submit()
         })
     }
 
-    /// Sums the dense gradient over the ranks, and returns the sum of the rows that any of them touched.
+    /// Sums the dense gradient over the ranks, and returns the sum of the rows that any of them touched. If one of
+    /// them overflowed, all leave the step out.
     fn exchange(&self, device: &mut dyn Device, nodes: &[u32], d_rows: Mat, peers: &dyn Peers) -> Result<(Mat, Ids)> {
         let mut read = |matrix| {
             device.read(matrix).map(|values| values.into_iter().map(|value| value as f32).collect::<Vec<f32>>())
         };
         let (mut dense, own_rows, width) = (read(self.gradient)?, read(d_rows)?, d_rows.cols);
+        // The flag travels with the gradient, which saves a round of messages.
+        let mut scaling = Scaling::of_row(&device.read(self.scaling)?);
+        dense.push(scaling.overflowed.into());
         peers.sum(&mut dense);
+        scaling.overflowed = dense.pop() != Some(0.0);
+        device.write(self.scaling, &scaling.row());
         let (mut touched, mut sums) = (TouchedRows::default(), Vec::new());
         for (nodes, rows) in peers.gather_all(nodes).iter().zip(peers.gather_all(&own_rows)) {
             for (&node, row) in nodes.iter().zip(rows.chunks(width)) {

@@ -38,11 +38,12 @@ pub fn fit(
     context: Context,
 ) -> Result<Fitted> {
     let resumed = checkpoints.as_ref().and_then(|checkpoints| checkpoints.resume.as_ref());
-    let recipe = match resumed {
+    let mut recipe = match resumed {
         Some(checkpoint) => checkpoint.recipe.clone(),
         // Defaults follow the device, and ranks may have different ones.
         None => context.peers.agree(recipe),
     };
+    recipe.variant = device.prepare(settings.model, settings.dim, recipe.variant)?;
     let prepared = Prepared::new(data, settings, context.progress)?;
     let (values, position) = match settings.model.is_neural() {
         true => device.scoped(|device| epochs::run(device, &prepared, settings, &recipe, checkpoints, context))?,

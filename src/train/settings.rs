@@ -1,7 +1,7 @@
 //! What a user may ask for, and the recipe that fills in the rest from the data and the device.
 
 use crate::data::{DataOptions, Dataset, Sequence, Stats};
-use crate::kernels::{Device, DeviceInfo};
+use crate::kernels::{Device, DeviceInfo, Variant};
 use crate::models::Kind;
 use crate::{Error, Result};
 use clap::Args;
@@ -34,7 +34,7 @@ pub struct Settings {
     /// Events in one step [default: follows the data and the device]
     #[arg(long, value_name = "N", help_heading = HEADING)]
     pub batch_events: Option<usize>,
-    /// The chance of dropping a channel [default: follows the data]
+    /// The chance of dropping a channel [default: 0.2]
     #[arg(long, help_heading = HEADING)]
     pub dropout: Option<f64>,
     /// Decoupled weight decay [default: follows the data]
@@ -117,6 +117,9 @@ pub struct Recipe {
     pub dropout: f64,
     pub weight_decay: f64,
     pub samples: usize,
+    /// Of the shaders. The CPU has none.
+    #[serde(default)]
+    pub variant: Option<Variant>,
 }
 
 impl Recipe {
@@ -126,6 +129,7 @@ impl Recipe {
             return Err(Error::Setting("--only-graph-edges needs --graph".into()));
         }
         Stats::check(&data.train)?;
+        let variant = device.prepare(settings.model, settings.dim, None)?;
         let (events, nodes) = (data.train.iter().map(Sequence::intervals).sum::<usize>().max(1), data.nodes.count());
         // A GPU's step takes about as long for 128 windows as for one, so it takes as many as the data can spare.
         let window = (events / data.train.len()).clamp(1, settings.window);
@@ -152,6 +156,7 @@ impl Recipe {
             weight_decay: settings.weight_decay.unwrap_or(decay),
             batch_events,
             samples,
+            variant,
         })
     }
 }

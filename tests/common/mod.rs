@@ -14,12 +14,30 @@ pub fn skip(reason: &str) {
     let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("a test"));
 }
 
-pub fn gpu_with(options: gpu::Options) -> Option<Gpu> {
-    let Some(adapter) = gpu::adapters().into_iter().next() else {
+pub fn adapter() -> Option<gpu::Adapter> {
+    let adapter = gpu::adapters().into_iter().next();
+    if adapter.is_none() {
         skip("there is no GPU adapter");
-        return None;
-    };
-    Some(Gpu::open(&adapter, gpu::Options { poison: true, checked: true, cache: None, ..options }).unwrap())
+    }
+    adapter
+}
+
+/// With everything that the adapter offers.
+pub fn gpu_with(options: gpu::Options) -> Option<Gpu> {
+    let mut gpu = Gpu::open(&adapter()?, gpu::Options { poison: true, cache: None, ..options }).unwrap();
+    gpu.planner.variant = gpu.richest();
+    Some(gpu)
+}
+
+/// The same, if that includes matrix units. Few adapters have them, so only GRPP_EXPECT_MATRIX_UNITS insists.
+pub fn gpu_with_matrix_units(options: gpu::Options) -> Option<Gpu> {
+    let gpu = gpu_with(options).filter(|gpu| gpu.richest().matrix_units.is_some());
+    if gpu.is_none() {
+        assert!(std::env::var_os("GRPP_EXPECT_MATRIX_UNITS").is_none(), "the adapter has no matrix units");
+        let _ =
+            writeln!(std::io::stderr(), "SKIPPED {:?}: the adapter has no matrix units", std::thread::current().name());
+    }
+    gpu
 }
 
 pub fn gpu() -> Option<Gpu> {

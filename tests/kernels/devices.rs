@@ -2,15 +2,16 @@ use crate::common::{self, gpu, gpu_with};
 use grpp_gpu::check::{
     Case, Findings, Fixture, Shape, TOLERANCE, Workload, cases, finite_differences, gradcheck, relative_error,
 };
-use grpp_gpu::gpu::{Options, TILE_SIDES};
+use grpp_gpu::gpu::Options;
 use grpp_gpu::kernels::random::Key;
-use grpp_gpu::kernels::{Event, Latent, NONE, Op, WeightGradient};
+use grpp_gpu::kernels::{Event, Function, Latent, Map, Matmul, NONE, Op, SumRows, Variant, WeightGradient};
 use grpp_gpu::models::{Times, network};
 use grpp_gpu::train::Learner;
 use grpp_gpu::{Context, Device, Kind, Silent, cpu};
 
-fn assert_passes(device: &mut dyn Device, cases: &[Case]) -> Findings {
-    let findings = gradcheck(device, cases, &Silent).unwrap();
+pub fn assert_passes(device: &mut dyn Device, cases: &[Case]) -> Findings {
+    let mut findings = Findings::default();
+    gradcheck(device, cases, &mut findings, &Silent).unwrap();
     assert!(findings.failures().is_empty(), "{}: {:#?}", device.info().name, findings.failures());
     findings
 }
@@ -56,33 +57,84 @@ fn every_instruction_set_matches_f64() {
     }
 }
 
+/// As they ship, with no bounds checks. Compiling takes most of the time, so the shapes take turns with the variants.
 #[test]
 fn every_shader_matches_f64() {
-    let Some(mut device) = gpu() else { return };
-    let cases = cases(0, 3, device.info().max_width);
-    let findings = assert_passes(&mut device, &cases);
-    assert!(Op::NAMES.iter().all(|name| findings.0.iter().any(|finding| finding.check == *name)));
+    let Some(mut gpu) = gpu() else { return };
+    let (mut checked, richest) = (Vec::new(), gpu.richest());
+    let turns = [(Variant::default(), 128), (richest, 128), (richest, 0)];
+    for (case, (variant, full_card)) in cases(0, 1, gpu.info().max_width).into_iter().zip(turns.into_iter().cycle()) {
+        (gpu.planner.variant, gpu.planner.full_card) = (variant, full_card);
+        checked.extend(assert_passes(&mut gpu, &[case]).0);
+    }
+    assert!(Op::NAMES.iter().all(|name| checked.iter().any(|finding| finding.check == *name)));
+}
+
+/// With the checks on, a read or write out of bounds would give other numbers.
+#[test]
+fn shaders_stay_within_their_buffers() {
+    let Some(mut gpu) = gpu_with(Options { checked: true, ..Default::default() }) else { return };
+    let cases = cases(2, 0, 12);
+    for (variant, index) in [(Variant::default(), 3), (gpu.richest(), 3), (gpu.richest(), 8), (gpu.richest(), 10)] {
+        gpu.planner.variant = variant;
+        assert_passes(&mut gpu, &[Case { dim: 12, ..cases[index].clone() }]);
+    }
+}
+
+fn random(device: &mut dyn Device, rows: usize, cols: usize) -> grpp_gpu::kernels::Mat {
+    device.upload(&(0..rows * cols).map(|at| Key(cols as u32).with(at).normal()).collect::<Vec<_>>(), cols)
 }
 
 #[test]
 fn the_tile_of_a_product_cannot_change_its_result() {
-    let results = TILE_SIDES.map(|side| {
-        let device: &mut dyn Device = &mut gpu_with(Options { tile_side: Some(side), ..Default::default() })?;
-        let mut random = |rows: usize, cols| {
-            device.upload(&(0..rows * cols).map(|at| Key(cols as u32).with(at).normal()).collect::<Vec<_>>(), cols)
-        };
-        let (input, weight, bias) = (random(301, 132), random(196, 132), random(1, 68));
-        let out = device.linear(input, weight, Some(bias));
-        let (back, gradients) = (device.product(out, weight), device.zeros(197, 132));
-        device.run(WeightGradient {
-            d_out: out,
-            input,
-            d_weight: gradients.rows(0..196),
-            d_bias: Some(gradients.rows(196..197)),
-        });
-        Some([out, back, gradients].map(|matrix| device.read(matrix).unwrap()))
+    let Some(mut gpu) = gpu() else { return };
+    let results = [0, usize::MAX / 4].map(|full_card| {
+        gpu.planner.full_card = full_card;
+        let device: &mut dyn Device = &mut gpu;
+        let (input, weight, bias) = (random(device, 301, 132), random(device, 196, 132), random(device, 1, 68));
+        let (out, back, gradients) =
+            (device.linear(input, weight, Some(bias)), device.alloc(301, 132), device.zeros(197, 132));
+        device.run(Matmul::input_gradient(out, weight, back));
+        device.run(WeightGradient::new(out, input, gradients.rows(0..196), Some(gradients.rows(196..197))));
+        [out, back, gradients].map(|matrix| device.read(matrix).unwrap())
     });
     assert!(results[0] == results[1]);
+}
+
+/// A GPU puts its sums off, so random programs read, overwrite, add to and release what those sums use.
+#[test]
+fn sums_that_wait_give_what_sums_in_order_do() {
+    let Some(mut gpu) = gpu_with(Options { max_elements: 2000, ..Default::default() }) else { return };
+    let run = |device: &mut dyn Device, key: Key| {
+        let matrices = [0; 5].map(|_| random(device, 40, 8));
+        for step in 0..60 {
+            let draw = |counter, count| key.with(step).with(counter).below(count);
+            let (into, row) = (draw(0, 5), draw(1, 3));
+            let (from, out) = (matrices[(into + 1 + draw(2, 4)) % 5], matrices[into]);
+            let (weights, add) = ((draw(3, 2) == 0).then(|| from.cols(0..1).rows(30..31).repeat(40)), draw(4, 2) == 0);
+            match draw(5, 12) {
+                0 => device.run(Map { factor: 0.5, ..Map::new(Function::Blend, &[from], out) }),
+                1 => device.write(out, &(0..320).map(|at| key.with(at).uniform() / 40.0).collect::<Vec<_>>()),
+                2 => device.scoped(|device| {
+                    let source = device.upload(&[step as f64; 16], 8);
+                    device.run(SumRows { source, weights: None, add, out: out.rows(row..row + 1) });
+                }),
+                3 | 4 => {
+                    let (small, d_bias) = (from.rows(20..40), Some(out.rows(12..13)));
+                    device.run(WeightGradient::new(small, small, out.rows(row..row + 8), d_bias));
+                }
+                _ => device.run(SumRows { source: from, weights, add, out: out.rows(row..row + 1) }),
+            }
+        }
+        matrices.into_iter().flat_map(|matrix| device.read(matrix).unwrap()).collect::<Vec<f64>>()
+    };
+    for seed in 0..40 {
+        let found = (&mut gpu as &mut dyn Device).scoped(|device| run(device, Key::new(seed)));
+        assert!(
+            relative_error(&found, &run(&mut *cpu::open_f64(Default::default()), Key::new(seed))) < TOLERANCE,
+            "seed {seed}"
+        );
+    }
 }
 
 #[test]
@@ -125,21 +177,25 @@ fn a_node_table_larger_than_one_buffer_gives_the_same_weights() {
 
 #[test]
 fn a_step_reads_nothing_back_and_its_dispatches_do_not_grow_with_length() {
-    let Some(mut device) = gpu() else { return };
-    let counts = [2, 250].map(|length| {
-        let shape = Shape { nodes: 20, sequences: 2, length, dim: 8, ..Shape::STANDARD };
-        let speed = Workload::new(shape, &mut device).unwrap().measure(&mut device, 1).unwrap();
-        (speed.dispatches_per_step, speed.read_backs_per_step)
-    });
-    assert_eq!(counts, [(counts[0].0, 0); 2]);
-    assert!((50..120).contains(&counts[0].0));
+    let Some(mut gpu) = gpu() else { return };
+    for variant in [Variant::default(), gpu.richest()] {
+        gpu.planner.variant = variant;
+        let counts = [2, 250].map(|length| {
+            let shape = Shape { nodes: 20, sequences: 20, length, dim: 8, ..Shape::STANDARD };
+            let counters = Workload::new(shape, &mut gpu).unwrap().step_counters(&mut gpu).unwrap();
+            (counters.dispatches, counters.submissions, counters.read_backs)
+        });
+        assert_eq!(counts, [(counts[0].0, 1, 0); 2]);
+        // Two more hold the gains still in some steps.
+        assert!(counts[0].0 + 2 <= 50, "{variant}: {counts:?}");
+    }
 }
 
 /// On a driver that cuts loops short this is refused; on any other it is right.
 #[test]
 fn a_very_long_loop_is_right_or_refused() {
     let Some(mut gpu) = gpu() else { return };
-    let (cuts, depth) = (gpu.cuts_loops_short(), 200_000);
+    let (cuts, depth) = (gpu.planner.short_loops, 200_000);
     assert!(cuts || std::env::var_os("GRPP_EXPECT_SHORT_LOOPS").is_none());
     let device: &mut dyn Device = &mut gpu;
     let ones = device.upload(&vec![1.0; 4 * depth], depth);
@@ -148,15 +204,6 @@ fn a_very_long_loop_is_right_or_refused() {
         Ok(values) => assert!(!cuts && values == [depth as f64; 16]),
         Err(error) => assert!(cuts && error.to_string().contains("Mesa 25"), "{error}"),
     }
-}
-
-#[test]
-fn a_lost_device_is_an_error() {
-    let Some(mut gpu) = gpu() else { return };
-    let matrix = (&mut gpu as &mut dyn Device).zeros(4, 4);
-    gpu.lose_device();
-    assert!(gpu.read(matrix).unwrap_err().to_string().contains("GPU"));
-    assert!(gpu.submit().is_err());
 }
 
 /// softplus(x) is log1p(e^x), and the edges' integral is an expm1: each value must be right on its own.
@@ -200,6 +247,7 @@ fn tiny_arguments_keep_their_relative_accuracy() {
         let (bias, gain, edge_rate) = (zeros.cols(0..1), Some(ones.repeat(64)), Some(ones));
         device.run(Event {
             latent: zeros,
+            latent_rows: None,
             table: zeros,
             bias,
             targets,

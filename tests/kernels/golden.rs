@@ -154,6 +154,7 @@ fn golden_step<'a>(
             .map(move |(target, share)| (source, target, weight * share))
     });
     sampling.graph = GraphSample::new(pairs, &sampler.draw(Key(0)), &mut batch.rows);
+    sampling.plan_routes(&batch);
     (batch, sampling)
 }
 

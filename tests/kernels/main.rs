@@ -3,6 +3,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod devices;
+mod faults;
 mod golden;
+mod rounding;
 mod sampling;
 mod shaders;

@@ -1,7 +1,7 @@
 //! GRPP's backward pass.
 
-use super::{Grpp, Head, Inputs, Tape};
-use crate::kernels::random::Purpose;
+use super::{Dropout, Grpp, Head, Inputs, Tape};
+use crate::batch::{Route, RowGradients};
 use crate::kernels::*;
 use crate::models::Step;
 
@@ -11,12 +11,11 @@ impl Grpp<'_> {
         &self,
         device: &mut dyn Device,
         step: &Step,
-        inputs: &Inputs,
-        tape: &Tape,
-        head: &Head,
+        (inputs, tape, head): (&Inputs, &Tape, &Head),
         (d_latent, d_gain): (Mat, Option<Mat>),
+        d_rows: &mut RowGradients,
     ) {
-        let Some((gradient, d_rows)) = step.gradients else { return };
+        let Some(gradient) = step.gradient else { return };
         let (Inputs { spans, steps, events, gaps, rate, .. }, d) = (*inputs, self.width);
         let (dense, count, state) = (step.dense, tape.state.rows, tape.state);
 
@@ -65,25 +64,21 @@ impl Grpp<'_> {
         self.projection.backward(device, (dense, gradient), state, d_projected, d_state, self.v_score.is_some());
 
         if let (Some(place), Some(sources)) = (self.update, inputs.sources) {
-            let (table, d_table, d_mixed) = (step.rows.cols(0..d), d_rows.cols(0..d), device.alloc(count, 3 * d));
+            let (table, d_mixed) = (step.rows.cols(0..d), device.alloc(count, 3 * d));
             let (weight, attention) = (place.within(dense), tape.attention);
             device.run(PropagateBackward { spans, steps, weight, table, sources, state, attention, d_state, d_mixed });
-            device.run(WeightGradient {
-                d_out: d_state,
-                input: tape.mixed,
-                d_weight: place.within(gradient),
-                d_bias: None,
-            });
-            step.sampling.to_neighbours.run(device, d_mixed.cols(0..2 * d), Some(attention.reshape(2)), d_table);
-            step.sampling.to_own_states.run(device, d_mixed.cols(2 * d..3 * d), None, d_table);
+            device.run(WeightGradient::new(d_state, tape.mixed, place.within(gradient), None));
+            d_rows.set(Route::Neighbours, d_mixed.cols(0..2 * d), 0);
+            d_rows.set(Route::OwnStates, d_mixed.cols(2 * d..3 * d), 0);
+            d_rows.neighbour_weights = Some(attention.reshape(2));
         } else {
             device.run(Map::new(Function::TanhBackward, &[state], d_state));
         }
         let d_driving = d_excitation;
         self.drive.backward(device, (dense, gradient), tape.driving, d_state, d_driving, false);
-        let (d_out, weight) =
-            (events.dropout.apply(device, Purpose::DropEncoded, d_driving), self.embedding.w_recurrent.within(dense));
-        device.run(LstmBackward { spans, steps, weight, gates: tape.gates, cell: tape.cell, d_out });
-        self.embedding.backward(device, step, events, tape.input, tape.previous, tape.gates);
+        let (Tape { gates, cell, .. }, Dropout { keys, chance }) = (*tape, events.dropout);
+        let weight = self.embedding.w_recurrent.within(dense);
+        device.run(LstmBackward { spans, steps, weight, gates, cell, keys, dropout: chance, d_out: d_driving });
+        self.embedding.backward(device, step, events, [tape.input, tape.previous, gates], d_rows);
     }
 }

@@ -10,8 +10,7 @@ use super::readout;
 use super::regulariser::Regulariser;
 use super::{Encoded, Init, Kind, Network, Spec, Step, Store, Table};
 use crate::Result;
-use crate::batch::Batch;
-use crate::kernels::random::Purpose;
+use crate::batch::{Batch, RowGradients};
 use crate::kernels::*;
 
 /// A linear layer's place in the dense buffer.
@@ -22,8 +21,8 @@ struct Linear {
 }
 
 impl Linear {
-    fn forward(self, device: &mut dyn Device, dense: Mat, input: Mat, out: Mat) {
-        device.linear_into(input, self.weight.within(dense), Some(self.bias.within(dense)), out);
+    fn op(self, dense: Mat, input: Mat, activation: Activation, out: Mat) -> Matmul {
+        Matmul { activation, ..Matmul::linear(input, self.weight.within(dense), Some(self.bias.within(dense)), out) }
     }
 
     fn backward(
@@ -35,20 +34,8 @@ impl Linear {
         d_input: Mat,
         add: bool,
     ) {
-        device.run(WeightGradient {
-            d_out,
-            input,
-            d_weight: self.weight.within(gradient),
-            d_bias: Some(self.bias.within(gradient)),
-        });
-        device.run(Matmul {
-            a: d_out,
-            b: self.weight.within(dense),
-            transpose_b: false,
-            bias: None,
-            add,
-            out: d_input,
-        });
+        device.run(WeightGradient::new(d_out, input, self.weight.within(gradient), Some(self.bias.within(gradient))));
+        device.run(Matmul { add, ..Matmul::input_gradient(d_out, self.weight.within(dense), d_input) });
     }
 }
 
@@ -239,17 +226,12 @@ impl<'a> Grpp<'a> {
         let Inputs { spans, steps, events, gaps, rows, rate, .. } = *inputs;
         let Tape { gates, cell, previous, state, mixed, attention, .. } = *tape;
         self.embedding.forward(device, dense, rows, events, new(tape.input), new(gates));
-        device.run(Lstm {
-            spans,
-            steps,
-            weight: self.embedding.w_recurrent.within(dense),
-            gates,
-            cell,
-            out: tape.encoded,
-            previous,
-        });
-        tape.driving = events.dropout.apply(device, Purpose::DropEncoded, new(tape.encoded));
-        self.drive.forward(device, dense, tape.driving, new(state));
+        let lstm =
+            self.embedding.lstm(device, dense, (spans, steps), events.dropout, [gates, cell, tape.encoded, previous]);
+        device.run(lstm);
+        tape.driving = new(lstm.dropped.unwrap_or(lstm.out));
+        let activation = if self.update.is_some() { Activation::None } else { Activation::Tanh };
+        device.run(self.drive.op(dense, tape.driving, activation, new(state)));
         if let (Some(weight), Some(sources)) = (self.update, inputs.sources) {
             device.run(Propagate {
                 spans,
@@ -261,13 +243,11 @@ impl<'a> Grpp<'a> {
                 mixed,
                 attention,
             });
-        } else {
-            device.run(Map::new(Function::Tanh, &[], new(state)));
         }
-        self.projection.forward(device, dense, new(state), new(tape.projected));
+        let activation = if self.v_score.is_some() { Activation::PairExp } else { Activation::None };
+        device.run(self.projection.op(dense, new(state), activation, new(tape.projected)));
         if let Some(v_score) = self.v_score {
             let (pairs, v_score, strict) = (self.pairs(tape.projected), v_score.within(dense), self.is_strict());
-            device.run(Map::new(Function::PairExp, &[], new(pairs)));
             device.run(Excite {
                 spans,
                 steps,
@@ -315,8 +295,7 @@ impl<'a> Grpp<'a> {
     fn head(&self, device: &mut dyn Device, dense: Mat, inputs: &Inputs, tape: &Tape, events: Ids, tau: Mat) -> Head {
         let (z, gain) = self.decayed(device, inputs, tape, events, tau);
         let (z, [before_silu, latent]) = (z.reshape(self.width), [0, 1].map(|_| device.alloc(tau.size(), self.width)));
-        self.ffn.forward(device, dense, z, before_silu);
-        device.run(Map::new(Function::SiluResidual, &[z, before_silu], latent));
+        device.run(Matmul { activated: Some(latent), ..self.ffn.op(dense, z, Activation::SiluResidual, before_silu) });
         Head { tau, z, before_silu, latent, gain }
     }
 
@@ -344,22 +323,23 @@ impl Network for Grpp<'_> {
         &self.table
     }
 
-    fn loss(&self, device: &mut dyn Device, step: &Step) {
+    fn loss(&self, device: &mut dyn Device, step: &Step, d_rows: &mut RowGradients) {
         let Step { batch, sampling, .. } = step;
         let gaps = device.upload(&batch.gaps_before, 1);
         let (inputs, mut tape) =
             (self.inputs(device, batch, step.rows, gaps, sampling.dropout), self.tape(device, gaps.rows));
-        tape.scores = step.gradients.and(self.v_score).map(|_| device.alloc(gaps.rows, 1 + batch.steps));
+        tape.scores = step.gradient.and(self.v_score).map(|_| device.alloc(gaps.rows, 1 + batch.steps));
         self.advance(device, step.dense, &inputs, &mut tape, |all| all);
         let (events, tau) = (
             device.upload_ids(&batch.events, 1),
             device.upload(&sampling.tau, sampling.tau.len() / batch.events.len()),
         );
         let head = self.head(device, step.dense, &inputs, &tape, events, tau);
-        let gradients = readout::loss(device, self.spec, step, head.latent.reshape(tau.cols * self.width), head.gain);
-        self.backward(device, step, &inputs, &tape, &head, gradients);
+        let gradients =
+            readout::loss(device, self.spec, step, head.latent.reshape(tau.cols * self.width), head.gain, d_rows);
+        self.backward(device, step, (&inputs, &tape, &head), gradients, d_rows);
         if let Some(regulariser) = &self.regulariser {
-            regulariser.run(device, step);
+            regulariser.run(device, step, d_rows);
         }
     }
 

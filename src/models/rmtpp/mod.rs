@@ -9,8 +9,7 @@ use super::readout::output_columns;
 use super::source_embeddings::RANK;
 use super::{Encoded, Init, Kind, Network, Spec, Step, Store, Table};
 use crate::Result;
-use crate::batch::{Batch, ScatterPlan};
-use crate::kernels::random::Purpose;
+use crate::batch::{Batch, Route, RowGradients, ScatterPlan};
 use crate::kernels::*;
 use moment::Moment;
 use std::ops::Range;
@@ -86,18 +85,10 @@ impl<'a> Rmtpp<'a> {
                 device.run(Gather::copy(all, None, input.cols(d..d + RANK)));
                 device.gather(all, scored)
             });
-        let lstm = Lstm {
-            spans,
-            steps: batch.steps,
-            weight: self.embedding.w_recurrent.within(dense),
-            gates,
-            cell,
-            out,
-            previous,
-        };
+        let lstm = self.embedding.lstm(device, dense, (spans, batch.steps), dropout, [gates, cell, out, previous]);
         self.embedding.forward(device, dense, rows, events, input, gates);
         device.run(lstm);
-        let (dropped, latent) = (dropout.apply(device, Purpose::DropEncoded, out), device.alloc(scored.rows, d + QUAD));
+        let (dropped, latent) = (lstm.dropped.unwrap_or(out), device.alloc(scored.rows, d + QUAD));
         let one = device.upload(&[1.0, 0.0, 0.0, 0.0], QUAD).repeat(scored.rows);
         device.run(Gather::copy(dropped, Some(scored), latent.cols(0..d)));
         device.run(Gather::copy(one, None, latent.cols(d..d + QUAD)));
@@ -146,7 +137,7 @@ impl Network for Rmtpp<'_> {
         &self.table
     }
 
-    fn loss(&self, device: &mut dyn Device, step: &Step) {
+    fn loss(&self, device: &mut dyn Device, step: &Step, d_rows: &mut RowGradients) {
         let (Step { batch, sampling, dense, .. }, d, mean_gap) =
             (*step, self.spec.header.dim, self.spec.stats.scales.mean_gap);
         let (pass, blocks, n) =
@@ -188,22 +179,15 @@ impl Network for Rmtpp<'_> {
                     out: Some(out.rows(intervals.clone())),
                     ..op
                 });
-                if step.gradients.is_some() {
+                if step.gradient.is_some() {
                     for (d_out, input, d_weight) in
                         [(op.logits, pass.latent, d_columns), (d_growth, after_bias, d_growths)]
                     {
                         let (input, d_weight) =
                             (input.rows(intervals.clone()), d_weight.rows(block * count..block * count + columns.rows));
-                        device.run(WeightGradient { d_out, input, d_weight, d_bias: None });
+                        device.run(WeightGradient::new(d_out, input, d_weight, None));
                     }
-                    device.run(Matmul {
-                        a: op.logits,
-                        b: columns,
-                        transpose_b: false,
-                        bias: None,
-                        add: false,
-                        out: d_latent.rows(intervals),
-                    });
+                    device.run(Matmul::input_gradient(op.logits, columns, d_latent.rows(intervals)));
                 }
             });
         }
@@ -213,27 +197,22 @@ impl Network for Rmtpp<'_> {
             device.run(SumRows { source, weights: Some(scale.repeat(source.rows)), add: true, out: step.likelihood });
         }
 
-        let Some((gradient, d_rows)) = step.gradients else { return };
-        blocks.plan.run(device, d_columns, None, output_columns(d_rows, d));
-        blocks.plan.run(device, d_growths, None, output_columns(d_rows, 0));
+        let Some(gradient) = step.gradient else { return };
+        let at_growth: Vec<f64> = (0..d + QUAD).map(|column| f64::from(column == d + 1)).collect();
+        let (direction, d_outputs) =
+            (device.upload(&at_growth, d + QUAD), device.alloc(blocks.blocks * count, d + QUAD));
+        let feature = Some(d_growths.cols(1..2));
+        device.run(Gather { feature, direction: Some(direction), ..Gather::copy(d_columns, None, d_outputs) });
+        d_rows.set(Route::Columns, d_outputs, step.rows.cols - d_outputs.cols);
         // The last two columns of `out` are not gradients of the heads. They meet padding, which stays 0.
         let (d_heads, used) = (device.alloc(QUAD, d + QUAD), 1 + self.rank.min(1));
-        device.run(WeightGradient { d_out: out, input: pass.latent, d_weight: d_heads, d_bias: None });
+        device.run(WeightGradient::new(out, pass.latent, d_heads, None));
         device.run(Gather::copy(d_heads, None, self.heads.within(gradient).rows(0..used)));
-        device.run(Matmul {
-            a: out,
-            b: self.heads.within(dense),
-            transpose_b: false,
-            bias: None,
-            add: true,
-            out: d_latent,
-        });
-        let Lstm { spans, steps, weight, gates, cell, previous, .. } = pass.lstm;
-        let d_dropped = device.zeros(cell.rows, d);
-        ScatterPlan::new(cell.rows, batch.events.iter().copied()).run(device, d_latent.cols(0..d), None, d_dropped);
-        let d_out = pass.events.dropout.apply(device, Purpose::DropEncoded, d_dropped);
-        device.run(LstmBackward { spans, steps, weight, gates, cell, d_out });
-        self.embedding.backward(device, step, pass.events, pass.input, previous, gates);
+        device.run(Matmul { add: true, ..Matmul::input_gradient(out, self.heads.within(dense), d_latent) });
+        let Lstm { spans, steps, weight, gates, cell, previous, keys, dropout, .. } = pass.lstm;
+        let d_out = ScatterPlan::new(cell.rows, &[&batch.events]).sum_plain(device, &[d_latent.cols(0..d)]);
+        device.run(LstmBackward { spans, steps, weight, gates, cell, keys, dropout, d_out });
+        self.embedding.backward(device, step, pass.events, [pass.input, previous, gates], d_rows);
     }
 
     fn encode<'a>(

@@ -1,14 +1,17 @@
 // Comes before every shader. Each one declares a struct `Args` and its buffers; the engine fills both by name from
-// the op's fields (src/kernels/ops.rs), and puts the shader's upper-case constants before this text.
+// the op's fields (src/kernels/ops.rs), and puts the shader's upper-case constants before this text. Element n of
+// an array of matrices is in the buffer `name_n`.
+//
+// A loop from 0 that is marked "unrolled" is written out before compiling. Its counter is then a constant, so arrays
+// that it indexes stay in registers, and FXC accepts a write to one part of a vector.
 
 // Where a matrix lies in its buffer, in scalars. An absent matrix has no rows.
 struct View { offset: u32, stride: u32, rows: u32, cols: u32 }
 
 @group(0) @binding(0) var<uniform> args: Args;
-// [0] is set when a loop was cut short; [1] always holds 2.
+// [0] is set when a loop was cut short, [1] always holds 2, and [2] counts the passes that ran to their end.
 @group(0) @binding(1) var<storage, read_write> fault: array<u32>;
 
-const THREADS = 256u;
 const NONE = 0xffffffffu;
 const NEIGHBOURS = 16u;
 const EDGE_RATES = 16u;
@@ -61,10 +64,7 @@ fn add_product(sum: vec4f, m: mat4x4f, v: vec4f) -> vec4f {
     return fma(m[3], v.wwww, fma(m[2], v.zzzz, fma(m[1], v.yyyy, fma(m[0], v.xxxx, sum))));
 }
 
-// sum[i] + a[i] * b
-fn add_outer(sum: mat4x4f, a: vec4f, b: vec4f) -> mat4x4f {
-    return mat4x4f(fma(a.xxxx, b, sum[0]), fma(a.yyyy, b, sum[1]), fma(a.zzzz, b, sum[2]), fma(a.wwww, b, sum[3]));
-}
+fn outer(a: vec4f, b: vec4f) -> mat4x4f { return mat4x4f(a.x * b, a.y * b, a.z * b, a.w * b); }
 
 fn decay(x: vec4f) -> vec4f { return exp(-min(x, vec4f(44.0))); }
 
