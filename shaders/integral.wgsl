@@ -78,7 +78,7 @@ fn logits(own: Invocation, points: Starts, block: u32, first_column: u32) -> Own
         workgroupBarrier();
         left = fetch_channels(own, false, points, next);
         right = fetch_channels(own, true, nodes, next);
-        add_products(own, &blocks, 1u, true, true);
+        add_products(own, &blocks, 1u, WIDTH + DEPTH - next, vec2(true, true));
     }
     var biases = ZERO;
     for (var n = 0u; n < 4u; n++) { // unrolled
@@ -167,7 +167,7 @@ fn add_gradient(own: Invocation, blocks: ptr<function, Blocks>, owns_points: boo
         stage(own, 1u, false, right, 1.0);
         if BLOCKS > 1u { stage(own, 2u, false, further, 1.0); }
         workgroupBarrier();
-        add_products(own, blocks, BLOCKS, true, false);
+        add_products(own, blocks, BLOCKS, end - first - done, vec2(true, false));
     }
 }
 

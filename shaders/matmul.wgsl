@@ -19,20 +19,39 @@ const TANH = 1u;
 const SILU_RESIDUAL = 2u;
 const PAIR_EXP = 3u;
 
-// The invocation's part of a panel of a or b, which begins at the place `first`. Rows and columns past the end repeat
-// the last. So do depths past `end`, which the caller gives no weight.
-fn fetch(own: Invocation, from_b: bool, first: vec2u, end: u32) -> Fetched {
+// Where in its buffer the invocation's part of a panel lies at depth 0, and at the last depth.
+struct Track { first: array<u32, FETCHED>, last: array<u32, FETCHED> }
+
+// For the rows of a, or the columns of b, from `outer`. Those past the end repeat the last.
+fn track_of(own: Invocation, of_b: bool, outer: u32, end: u32) -> Track {
+    let along = select(A_ALONG, B_ALONG, of_b) != 0u;
+    var view = args.a;
+    if of_b { view = args.b; }
+    let count = select(args.height, args.out.cols, of_b);
+    var track: Track;
+    for (var n = 0u; n < FETCHED; n++) { // unrolled
+        let place = fetched_place(own, along, n);
+        if along {
+            let row = quad_at(view, min(outer + place.x, count - 1u));
+            track.first[n] = row + place.y / 4u;
+            track.last[n] = row + end / 4u - 1u;
+        } else {
+            let quad = min(outer + place.x, count - 4u) / 4u;
+            track.first[n] = quad_at(view, place.y) + quad;
+            track.last[n] = quad_at(view, end - 1u) + quad;
+        }
+    }
+    return track;
+}
+
+// Depths past the end repeat the last too, and the caller gives them no weight.
+fn fetch(from_b: bool, track: Track, depth: u32) -> Fetched {
     let along = select(A_ALONG, B_ALONG, from_b) != 0u;
-    let last = vec2u(select(args.height, args.out.cols, from_b), end) - select(vec2u(4u, 1u), vec2u(1u, 4u), along);
+    let offset = depth / 4u * select(select(args.a.stride, args.b.stride, from_b), 1u, along);
     var quads: Fetched;
     for (var n = 0u; n < FETCHED; n++) { // unrolled
-        let place = min(first + fetched_place(own, along, n), last);
-        let stored = select(place.yx, place, along);
-        if from_b {
-            quads[n] = b[args.b.offset / 4u + stored.x * (args.b.stride / 4u) + stored.y / 4u];
-        } else {
-            quads[n] = a[args.a.offset / 4u + stored.x * (args.a.stride / 4u) + stored.y / 4u];
-        }
+        let index = min(track.first[n] + offset, track.last[n]);
+        if from_b { quads[n] = b[index]; } else { quads[n] = a[index]; }
     }
     return quads;
 }
@@ -65,18 +84,17 @@ fn multiply(own: Invocation) {
     let start = own.group.z * args.slice;
     let end = min(args.depth, start + args.slice);
     let scales = select(vec2f(1.0), vec2f(gradient_scale()), vec2u(args.gradient) == vec2u(1u, 2u));
+    let tracks = array(track_of(own, false, row, end), track_of(own, true, column, end), track_of(own, true, column + 64u, end));
 
     var blocks = Blocks();
     var column_sums = ZERO;
-    var left = fetch(own, false, vec2u(row, start), end);
-    var right = fetch(own, true, vec2u(column, start), end);
+    var left = fetch(false, tracks[0], start);
+    var right = fetch(true, tracks[1], start);
     var further: Fetched;
-    if BLOCKS > 1u { further = fetch(own, true, vec2u(column + 64u, start), end); }
-    for (var next = start + DEPTH; next < end + DEPTH; next += DEPTH) {
-        if next > end {
-            for (var n = 0u; n < FETCHED; n++) { // unrolled
-                left[n] *= f32(next - DEPTH + fetched_place(own, A_ALONG != 0u, n).y < end);
-            }
+    if BLOCKS > 1u { further = fetch(true, tracks[2], start); }
+    for (var depth = start; depth < end; depth += DEPTH) {
+        for (var n = 0u; n < FETCHED; n++) { // unrolled
+            left[n] *= f32(fetched_place(own, A_ALONG != 0u, n).y < end - depth);
         }
         workgroupBarrier();
         stage(own, 0u, A_ALONG != 0u, left, scales.x);
@@ -87,10 +105,10 @@ fn multiply(own: Invocation) {
         }
         workgroupBarrier();
         // The next panels are on their way while these are multiplied.
-        left = fetch(own, false, vec2u(row, next), end);
-        right = fetch(own, true, vec2u(column, next), end);
-        if BLOCKS > 1u { further = fetch(own, true, vec2u(column + 64u, next), end); }
-        add_products(own, &blocks, BLOCKS, A_ALONG != 0u, B_ALONG != 0u);
+        left = fetch(false, tracks[0], depth + DEPTH);
+        right = fetch(true, tracks[1], depth + DEPTH);
+        if BLOCKS > 1u { further = fetch(true, tracks[2], depth + DEPTH); }
+        add_products(own, &blocks, BLOCKS, end - depth, vec2(A_ALONG != 0u, B_ALONG != 0u));
     }
 
     let first = vec2u(row, column) + first_owned(own);

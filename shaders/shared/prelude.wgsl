@@ -21,7 +21,7 @@ const ONE = vec4f(1.0);
 fn at(view: View, row: u32) -> u32 { return view.offset + row * view.stride; }
 
 // The same, in a buffer of vec4s.
-fn quad_at(view: View, row: u32) -> u32 { return at(view, row) / 4u; }
+fn quad_at(view: View, row: u32) -> u32 { return (view.offset >> 2u) + row * (view.stride >> 2u); }
 
 // A long list of workgroups is folded into rows of 32,768.
 fn flat_group(group: vec3u) -> u32 { return group.x + group.y * 32768u; }

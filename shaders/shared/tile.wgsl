@@ -6,7 +6,8 @@
 //
 // `tile_f32.wgsl` or `tile_f16.wgsl` supplies DEPTH, `Blocks`, and:
 //   put(panel, along, place, quad)
-//   add_products(own, &blocks, count, left_along, right_along): adds the panels' products to `count` blocks
+//   add_products(own, &blocks, count, terms, along): adds the panels' products to `count` blocks. It may stop after
+//     `terms` of the depth, since one of the operands must be zero from there on.
 //   owned_quads(own, &blocks, second): the invocation's part of one block. Every invocation must call it.
 //   gradient_scale(): what a gradient is multiplied by on its way into a panel
 //   report_overflow(): after the last `put`

@@ -52,23 +52,23 @@ fn quarter(own: Invocation) -> vec2u {
     return 32u * vec2u(subgroup / 2u, subgroup % 2u);
 }
 
-fn add_products(own: Invocation, blocks: ptr<function, Blocks>, count: u32, left_along: bool, right_along: bool) {
+fn add_products(own: Invocation, blocks: ptr<function, Blocks>, count: u32, terms: u32, along: vec2<bool>) {
     let first = quarter(own);
     if first.x >= 64u { return; }
     for (var depth = 0u; depth < DEPTH; depth += UNIT) {
         var left: array<Left, UNITS>;
         for (var row = 0u; row < UNITS; row++) { // unrolled
-            left[row] = left_unit(left_along, vec2u(first.x + row * UNIT, depth));
+            left[row] = left_unit(along.x, vec2u(first.x + row * UNIT, depth));
         }
         for (var column = 0u; column < UNITS; column++) { // unrolled
             let place = vec2u(first.y + column * UNIT, depth);
-            let right = right_unit(1u, right_along, place);
+            let right = right_unit(1u, along.y, place);
             for (var row = 0u; row < UNITS; row++) { // unrolled
                 let unit = row * UNITS + column;
                 (*blocks).first[unit] = coopMultiplyAdd(left[row], right, (*blocks).first[unit]);
             }
             if count > 1u {
-                let further = right_unit(2u, right_along, place);
+                let further = right_unit(2u, along.y, place);
                 for (var row = 0u; row < UNITS; row++) { // unrolled
                     let unit = row * UNITS + column;
                     (*blocks).second[unit] = coopMultiplyAdd(left[row], further, (*blocks).second[unit]);

@@ -37,12 +37,12 @@ fn add_squares(block: Block, left: Block, right: mat4x4f) -> Block {
     return Block(add_square(block.top, left.top, right), add_square(block.bottom, left.bottom, right));
 }
 
-fn add_products(own: Invocation, blocks: ptr<function, Blocks>, count: u32, left_along: bool, right_along: bool) {
+fn add_products(own: Invocation, blocks: ptr<function, Blocks>, count: u32, terms: u32, along: vec2<bool>) {
     let first = first_owned(own) / 4u;
-    for (var depth = 0u; depth < DEPTH / 4u; depth++) {
-        let left = Block(square(0u, left_along, first.x, depth), square(0u, left_along, first.x + 1u, depth));
-        (*blocks).first = add_squares((*blocks).first, left, square(1u, right_along, first.y, depth));
-        if count > 1u { (*blocks).second = add_squares((*blocks).second, left, square(2u, right_along, first.y, depth)); }
+    for (var depth = 0u; 4u * depth < min(terms, DEPTH); depth++) {
+        let left = Block(square(0u, along.x, first.x, depth), square(0u, along.x, first.x + 1u, depth));
+        (*blocks).first = add_squares((*blocks).first, left, square(1u, along.y, first.y, depth));
+        if count > 1u { (*blocks).second = add_squares((*blocks).second, left, square(2u, along.y, first.y, depth)); }
     }
 }
 

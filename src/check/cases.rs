@@ -13,6 +13,7 @@ pub struct Case {
     pub dim: usize,
     /// Intervals in each sequence.
     pub lengths: Vec<usize>,
+    pub window: usize,
     pub once: bool,
     pub samples: usize,
     pub dropout: f64,
@@ -63,6 +64,7 @@ pub fn cases(seed: u64, random: usize, max_width: usize) -> Vec<Case> {
         nodes,
         dim: kind.max_width(max_width).min(dim),
         lengths,
+        window: 256,
         once,
         samples,
         dropout,
@@ -84,7 +86,7 @@ impl Fixture {
             case.lengths.iter().enumerate().map(|(index, &length)| sequence(case, index, length)).collect();
         let stats = Stats::new(&sequences, case.nodes, None, 256).expect("the first gap is positive").0;
         let nodes = Nodes { names: (0..case.nodes).map(|node| node.to_string()).collect() };
-        let mut spec = blank_spec(case.kind, case.dim, case.once, Windowing::new(256), nodes, stats);
+        let mut spec = blank_spec(case.kind, case.dim, case.once, Windowing::new(case.window), nodes, stats);
         if case.kind == Kind::Gbtpp {
             spec.fixed =
                 (0..64 * case.nodes).map(|index| f64::from(0.4 * case.key.with(index).normal() as f32)).collect();
@@ -97,10 +99,6 @@ impl Fixture {
                 value + 0.05 * case.key.with(parameter.place.offset + index).normal() as f32
             };
             values.set(parameter, &values.get(parameter).into_iter().enumerate().map(noisy).collect::<Vec<_>>());
-        }
-        // A lone bias starts where its gradient's terms cancel, and a relative error of that would mean nothing.
-        for parameter in table.parameters.iter().filter(|parameter| ["b_graph", "b_level"].contains(&parameter.name)) {
-            values.set(parameter, &[values.get(parameter)[0] + 1.5]);
         }
         // Exponents on both sides of 0, and past their bound on the longest gaps.
         for parameter in table.parameters.iter().filter(|parameter| parameter.name == "growth") {

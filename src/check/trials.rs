@@ -102,6 +102,7 @@ impl Trials {
             nodes: 70,
             dim: self.width,
             lengths,
+            window: 256,
             once: true,
             samples: 0,
             dropout: 0.2,

@@ -9,6 +9,10 @@ use serde::{Deserialize, Serialize};
 
 const HEADING: &str = "Training";
 const MAX_WINDOW: usize = 2048;
+/// Nodes sampled in a step of the CPU's default size.
+const SAMPLES: usize = 384;
+/// A GPU's default step, and any step's default sample, is at most this many times the CPU's.
+const MOST_GROWTH: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Args)]
 #[command(about = None, long_about = None)]
@@ -46,7 +50,7 @@ pub struct Settings {
     /// Points in each interval's integral
     #[arg(long, default_value_t = Self::default().points, help_heading = HEADING)]
     pub points: usize,
-    /// Nodes sampled in each step; 0 takes all [default: all of a small graph]
+    /// Nodes sampled in each step; 0 takes all [default: all of a small graph, or else follows the batch]
     #[arg(long, value_name = "N", help_heading = HEADING)]
     pub samples: Option<usize>,
     /// The most events that the model looks back over; raise it for busy logs
@@ -133,16 +137,22 @@ impl Recipe {
         let (events, nodes) = (data.train.iter().map(Sequence::intervals).sum::<usize>().max(1), data.nodes.count());
         // A GPU's step takes about as long for 128 windows as for one, so it takes as many as the data can spare.
         let window = (events / data.train.len()).clamp(1, settings.window);
-        let wanted = if device.info().hardware_gpu { (128 * window).min(events / 64) } else { 0 };
-        let default_batch =
-            wanted.max(events / 512).max(512.min(events / 16)).clamp(32, if wanted > 0 { 32_768 } else { 4096 });
-        let samples = settings.samples.unwrap_or(if nodes <= 640 { 0 } else { 384 });
-        let batch_events = settings.batch_events.unwrap_or(default_batch).min(events);
-        let batch_events = if settings.model.is_neural() {
-            settings.largest_batch(device, nodes, samples, batch_events)?
-        } else {
-            batch_events
-        };
+        let cpu_batch = (events / 512).max(512.min(events / 16)).clamp(32, 4096);
+        let gpu_batch =
+            if device.info().hardware_gpu { (128 * window).min(events / 64).min(MOST_GROWTH * cpu_batch) } else { 0 };
+        let wanted = settings.batch_events.unwrap_or(cpu_batch.max(gpu_batch)).min(events);
+        // A step has one sample of nodes. With fewer steps and no larger samples, rare nodes are seldom pulled down.
+        let drawn = SAMPLES * wanted.clamp(cpu_batch, MOST_GROWTH * cpu_batch) / cpu_batch;
+        // A step's own targets come on top of the sample, so a graph of about that size is taken whole.
+        let samples = settings.samples.unwrap_or(if nodes <= drawn + 256 { 0 } else { drawn });
+        let batch_events =
+            if settings.model.is_neural() { settings.largest_batch(device, nodes, samples, wanted)? } else { wanted };
+        if settings.batch_events.is_some() && batch_events < wanted {
+            let name = &device.info().name;
+            return Err(Error::Device(format!(
+                "{name} has no room for a step of {wanted} events; --batch-events {batch_events} would fit"
+            )));
+        }
         // The same shrinkage in each epoch, so small data gets more of it for each event. It pulls grpp toward its
         // calibrated start; the other models need large weights to span the range of gaps, and it would weaken them.
         let decay =

@@ -2,7 +2,7 @@ use crate::common::{self, gpu, gpu_with};
 use grpp_gpu::check::{
     Case, Findings, Fixture, Shape, TOLERANCE, Workload, cases, finite_differences, gradcheck, relative_error,
 };
-use grpp_gpu::gpu::Options;
+use grpp_gpu::gpu::{Gpu, Options};
 use grpp_gpu::kernels::random::Key;
 use grpp_gpu::kernels::{Event, Function, Latent, Map, Matmul, NONE, Op, SumRows, Variant, WeightGradient};
 use grpp_gpu::models::{Times, network};
@@ -144,6 +144,7 @@ fn a_node_table_larger_than_one_buffer_gives_the_same_weights() {
         nodes: 5000,
         dim: 20,
         lengths: vec![30, 9, 2],
+        window: 256,
         once: true,
         samples: 40,
         dropout: 0.2,
@@ -177,7 +178,9 @@ fn a_node_table_larger_than_one_buffer_gives_the_same_weights() {
 
 #[test]
 fn a_step_reads_nothing_back_and_its_dispatches_do_not_grow_with_length() {
-    let Some(mut gpu) = gpu() else { return };
+    // Filling memory with NaN would cut a step into several passes.
+    let Some(adapter) = common::adapter() else { return };
+    let mut gpu = Gpu::open(&adapter, Options { cache: None, ..Default::default() }).unwrap();
     for variant in [Variant::default(), gpu.richest()] {
         gpu.planner.variant = variant;
         let counts = [2, 250].map(|length| {
@@ -188,6 +191,17 @@ fn a_step_reads_nothing_back_and_its_dispatches_do_not_grow_with_length() {
         assert_eq!(counts, [(counts[0].0, 1, 0); 2]);
         // Two more hold the gains still in some steps.
         assert!(counts[0].0 + 2 <= 50, "{variant}: {counts:?}");
+    }
+}
+
+/// Where a driver cuts loops short, each walk through the longest window takes several dispatches.
+#[test]
+fn a_very_long_window_is_right() {
+    let Some(mut gpu) = gpu() else { return };
+    gpu.planner.short_loops = true;
+    for kind in [Kind::GrppWoat, Kind::Nhp] {
+        let case = Case { kind, nodes: 9, dim: 8, lengths: vec![1100, 500, 3], window: 2048, ..cases(0, 0, 8)[1].clone() };
+        assert_passes(&mut gpu, &[case]);
     }
 }
 
