@@ -2,13 +2,18 @@
 
 import ctypes
 import platform
-import resource
 import sys
 
+RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
-def peak_rss(usage: resource.struct_rusage | None = None) -> int:
-    """In bytes, of this process unless `usage` is another's."""
-    return (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+def peak_rss() -> int:
+    """In bytes, of this process. Windows does not say."""
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RSS_UNIT
 
 
 def keep_freed_memory() -> None:

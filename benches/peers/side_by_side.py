@@ -7,17 +7,11 @@ import math
 import os
 import random
 import shutil
-import subprocess
 import sys
-import tempfile
-import threading
-import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from memory import peak_rss
-
-Report = dict[str, Any]
+from child import Report, run
 
 
 class Shape(NamedTuple):
@@ -55,41 +49,23 @@ def random_shape(rng: random.Random) -> Shape:
     return Shape(nodes, events // length, length, log_uniform(256, 1024) if nodes > 2000 else 0)
 
 
-def run(command: list[str], a: argparse.Namespace) -> Report:
-    """The JSON that a command prints, with its peak RSS; or why it failed."""
-    env = os.environ | dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(a.threads))
-    env |= {"PYTHONPATH": os.pathsep.join(filter(None, [str(Path(__file__).parent), env.get("PYTHONPATH")]))}
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they can hold NumPy to older instructions
-        env.pop(name, None)
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        child = subprocess.Popen(command, stdout=out, stderr=err, env=env)
-        deadline, limit = time.monotonic() + a.timeout, threading.Timer(a.timeout, child.kill)
-        limit.daemon = True
-        limit.start()
-        _, status, usage = os.wait4(child.pid, 0)
-        timed_out = time.monotonic() >= deadline
-        limit.cancel()
-        child.returncode = os.waitstatus_to_exitcode(status)
-        out.seek(0)
-        err.seek(0)
-        text, log = out.read(), err.read()
-    if child.returncode:
-        errors = [line for line in log.splitlines() if "error:" in line.lower()] or [f"exit status {child.returncode}"]
-        return {"failed": "timed out" if timed_out else errors[-1].strip(), "log": log[-8000:]}
-    try:
-        return json.loads(text) | {"peak_rss": peak_rss(usage)}
-    except ValueError:
-        return {"failed": "its output is not JSON", "log": text[-8000:]}
+def step_command(who: str, shape: Shape, binary: str, device: str, threads: int) -> list[str]:
+    """`who` is grpp-gpu, or a mode of PyTorch."""
+    options = shape._asdict() | {"threads": threads, "dim": 128, "points": 4}
+    flags = [word for flag, value in options.items() for word in (f"--{flag}", str(value))]
+    if who == "grpp-gpu":
+        return [binary, "bench", *flags, "--device", device, "--json"]
+    return [sys.executable, "-m", "pytorch.step", *flags, "--device", device[:3], "--mode", who]
+
+
+def matmul_command(library: str, device: str, threads: int) -> list[str]:
+    return [sys.executable, str(Path(__file__).with_name("matmul_rate.py")), library, device[:3], str(threads)]
 
 
 def measure(name: str, shape: Shape, a: argparse.Namespace) -> Report:
-    options = shape._asdict() | {"device": a.device, "threads": a.threads, "dim": 128, "points": 4}
-    flags = [word for flag, value in options.items() for word in (f"--{flag}", str(value))]
-    commands = {"grpp-gpu": [a.binary, "bench", *flags, "--json"]}
-    commands |= {mode: [sys.executable, "-m", "pytorch.step", *flags, "--mode", mode] for mode in a.modes}
     runs = {}
-    for who, command in commands.items():
-        runs[who] = report = run(command, a)
+    for who in ["grpp-gpu", *a.modes]:
+        runs[who] = report = run(step_command(who, shape, a.binary, a.device, a.threads), a.threads, a.timeout)
         outcome = report.get("failed") or "{events_per_second:,.0f} events/s, {columns} columns".format(**report)
         print(f"{name}, {who}: {outcome}", file=sys.stderr)
     return {"name": name, "shape": shape._asdict(), "runs": runs}
@@ -170,8 +146,8 @@ def main() -> None:
     print(f"seed {a.seed}", file=sys.stderr)
     rng = random.Random(a.seed)
     shapes = a.shapes + [("random", random_shape(rng)) for _ in range(a.random)]
-    script, libraries = str(Path(__file__).with_name("matmul_rate.py")), ["torch"] + ["numpy"] * (a.device == "cpu")
-    matmul = {library: run([sys.executable, script, library, a.device, str(a.threads)], a) for library in libraries}
+    libraries = ["torch"] + ["numpy"] * (a.device == "cpu")
+    matmul = {name: run(matmul_command(name, a.device, a.threads), a.threads, a.timeout) for name in libraries}
     table: Report = {"device": a.device, "threads": a.threads, "seed": a.seed, "matmul": matmul, "results": []}
     for name, shape in shapes:
         table["results"].append(measure(name, shape, a))

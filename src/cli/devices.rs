@@ -3,11 +3,14 @@ use clap::Args;
 use grpp_gpu::check::{Trial, Trials};
 use grpp_gpu::gpu::{Adapter, Gpu, adapters};
 use grpp_gpu::kernels::{DeviceInfo, Variant};
-use grpp_gpu::{Result, Settings, cpu};
+use grpp_gpu::{DeviceChoice, Result, Settings, cpu};
 use serde::Serialize;
 
 #[derive(Args)]
 pub struct Devices {
+    /// List only the device that this names
+    #[arg(long)]
+    device: Option<DeviceChoice>,
     /// Check and time each variant of the shaders again, on software adapters too
     #[arg(long)]
     retune: bool,
@@ -38,29 +41,35 @@ impl Devices {
             (cpu::open(Default::default()).info().clone(), format!("{} threads", rayon::current_num_threads()));
         Settings::default().model.check_width(self.dim, &info)?;
         let cpu = Entry { device: "cpu".into(), info, usable: true, notes, variant: None, trials: Vec::new() };
-        let mut entries: Vec<Entry> =
-            adapters().iter().enumerate().map(|(index, adapter)| self.entry(index, adapter)).collect();
-        entries.push(cpu);
+        // The outer `None` stands for all devices, and the inner one for the CPU.
+        let only = self.device.map(|choice| choice.adapter(0)).transpose()?;
+        let is_listed = |adapter: Option<&Adapter>| {
+            only.as_ref()
+                .is_none_or(|only| only.as_ref().map(|only| only.index) == adapter.map(|adapter| adapter.index))
+        };
+        let listed = adapters().into_iter().filter(|adapter| is_listed(Some(adapter)));
+        let mut entries: Vec<Entry> = listed.map(|adapter| self.entry(&adapter)).collect();
+        entries.extend(is_listed(None).then_some(cpu));
         if self.json {
             return output::print_json(&entries);
         }
-        let first_gpu = entries.iter().find(|entry| entry.info.hardware_gpu);
-        let auto = first_gpu.filter(|entry| entry.usable).unwrap_or(&entries[entries.len() - 1]);
-        output::print(format!(
-            "{}--device auto takes {}",
-            entries.iter().map(lines).collect::<String>(),
-            auto.info.name
-        ))
+        let mut lines: Vec<String> = entries.iter().flat_map(lines).collect();
+        if only.is_none() {
+            let first_gpu = entries.iter().find(|entry| entry.info.hardware_gpu);
+            let auto = first_gpu.filter(|entry| entry.usable).unwrap_or(&entries[entries.len() - 1]);
+            lines.push(format!("--device auto takes {}", auto.info.name));
+        }
+        output::print(lines.join("\n"))
     }
 
-    fn entry(&self, index: usize, adapter: &Adapter) -> Entry {
-        let (device, info) = (format!("gpu:{index}"), adapter.info());
+    fn entry(&self, adapter: &Adapter) -> Entry {
+        let (device, info) = (format!("gpu:{}", adapter.index), adapter.info());
         let kind = if info.hardware_gpu { "GPU" } else { "software adapter" };
         let (driver, mebibytes) = (adapter.driver(), info.max_elements >> 18);
         let mut notes =
             format!("{kind}, driver {driver}, buffers up to {mebibytes} MiB, --dim up to {}", info.max_width);
         let mut trials = None;
-        let opened = Gpu::open(adapter, Default::default()).and_then(|mut gpu| {
+        let opened = Gpu::open(adapter, self.device.unwrap_or_default().gpu_options()).and_then(|mut gpu| {
             if gpu.planner.short_loops {
                 notes += "; it cuts long loops short, so work is split to fit, and refused if it cannot be";
             }
@@ -83,12 +92,15 @@ impl Devices {
     }
 }
 
-fn lines(Entry { device, info, notes, variant: chosen, trials, .. }: &Entry) -> String {
+fn lines(Entry { device, info, notes, variant: chosen, trials, .. }: &Entry) -> Vec<String> {
     let trial = |Trial { variant, fault, seconds }: &Trial| {
         let outcome = fault
             .clone()
             .unwrap_or(seconds.map_or("right".into(), |seconds| format!("{:.3} ms a step", 1e3 * seconds)));
-        format!("  {} {variant}: {outcome}\n", if Some(*variant) == *chosen { '*' } else { ' ' })
+        format!("  {} {variant}: {outcome}", if Some(*variant) == *chosen { '*' } else { ' ' })
     };
-    format!("{device}  {} [{}]: {notes}\n{}", info.name, info.backend, trials.iter().map(trial).collect::<String>())
+    [format!("{device}  {} [{}]: {notes}", info.name, info.backend)]
+        .into_iter()
+        .chain(trials.iter().map(trial))
+        .collect()
 }

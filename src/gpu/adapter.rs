@@ -11,7 +11,11 @@ const STORAGE_BUFFERS: u32 = 16;
 const MATRIX_FEATURES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SHADER_F16);
 
 #[derive(Clone)]
-pub struct Adapter(pub(super) wgpu::Adapter);
+pub struct Adapter {
+    pub(super) inner: wgpu::Adapter,
+    /// Its place in `adapters`.
+    pub index: usize,
+}
 
 /// Every adapter, best first. `WGPU_BACKEND` and `WGPU_ADAPTER_NAME` narrow the list.
 pub fn adapters() -> Vec<Adapter> {
@@ -28,12 +32,12 @@ pub fn adapters() -> Vec<Adapter> {
         DeviceType::VirtualGpu | DeviceType::Other => 2,
         DeviceType::Cpu => 3,
     });
-    found.into_iter().map(Adapter).collect()
+    found.into_iter().zip(0..).map(|(inner, index)| Adapter { inner, index }).collect()
 }
 
 impl Adapter {
     pub fn info(&self) -> DeviceInfo {
-        let (info, limits) = (self.0.get_info(), self.0.limits());
+        let (info, limits) = (self.inner.get_info(), self.inner.limits());
         DeviceInfo {
             name: info.name,
             backend: info.backend.to_string(),
@@ -46,29 +50,29 @@ impl Adapter {
     }
 
     pub fn driver(&self) -> String {
-        let info = self.0.get_info();
+        let info = self.inner.get_info();
         format!("{} {}", info.driver, info.driver_info).trim().to_owned()
     }
 
     /// An integrated GPU or a software adapter shares the host's.
     pub fn has_own_memory(&self) -> bool {
-        !matches!(self.0.get_info().device_type, DeviceType::IntegratedGpu | DeviceType::Cpu)
+        !matches!(self.inner.get_info().device_type, DeviceType::IntegratedGpu | DeviceType::Cpu)
     }
 
     /// The most invocations in a subgroup. For Metal, wgpu gives the most of any maker's card.
     pub fn subgroup_width(&self) -> usize {
-        let info = self.0.get_info();
+        let info = self.inner.get_info();
         if info.name.starts_with("Apple") { 32 } else { info.subgroup_max_size as usize }
     }
 
     /// The variant with everything that this adapter offers.
     pub fn richest(&self, matrix_units: bool) -> Variant {
-        let subgroups = self.0.features().contains(Features::SUBGROUP);
+        let subgroups = self.inner.features().contains(Features::SUBGROUP);
         // DX12 lacks subgroups where it compiles with FXC, which is too slow to try anything more with.
-        let is_tuned = subgroups || self.0.get_info().backend != wgpu::Backend::Dx12;
-        let fits = self.subgroup_width() <= 64 && self.0.limits().max_compute_workgroup_storage_size >= 32_768;
-        let usable = matrix_units && subgroups && fits && self.0.features().contains(MATRIX_FEATURES);
-        let sides = self.0.cooperative_matrix_properties().into_iter().filter_map(|unit| {
+        let is_tuned = subgroups || self.inner.get_info().backend != wgpu::Backend::Dx12;
+        let fits = self.subgroup_width() <= 64 && self.inner.limits().max_compute_workgroup_storage_size >= 32_768;
+        let usable = matrix_units && subgroups && fits && self.inner.features().contains(MATRIX_FEATURES);
+        let sides = self.inner.cooperative_matrix_properties().into_iter().filter_map(|unit| {
             let is_mixed = (unit.ab_type, unit.cr_type) == (CooperativeScalarType::F16, CooperativeScalarType::F32);
             let is_square = unit.m_size == unit.n_size && unit.m_size == unit.k_size;
             (usable && is_mixed && is_square && !unit.saturating_accumulation).then_some(unit.m_size as usize)
@@ -79,8 +83,8 @@ impl Adapter {
     pub(super) fn descriptor(&self, options: &Options) -> wgpu::DeviceDescriptor<'static> {
         let wanted = Features::TIMESTAMP_QUERY | Features::SUBGROUP | Features::PIPELINE_CACHE;
         let mut descriptor = wgpu::DeviceDescriptor {
-            required_features: self.0.features() & wanted,
-            required_limits: self.0.limits(),
+            required_features: self.inner.features() & wanted,
+            required_limits: self.inner.limits(),
             ..Default::default()
         };
         if self.richest(options.matrix_units).matrix_units.is_some() {
@@ -93,7 +97,7 @@ impl Adapter {
 
     /// `None` if there is no cache, or its folder cannot be made.
     pub(super) fn cache_file(&self, options: &Options, name: &str) -> Option<PathBuf> {
-        let info = self.0.get_info();
+        let info = self.inner.get_info();
         let adapter = format!("{} {} {} {} {}", info.name, info.vendor, info.device, info.backend, self.driver());
         let build = format!("{}-{:08x}", env!("CARGO_PKG_VERSION"), shader::fingerprint().0);
         let folder = options.cache.as_ref()?.join(format!("{build}-{:08x}", Key::of_text(&adapter).0));
@@ -102,7 +106,7 @@ impl Adapter {
 
     /// Why the kernels cannot run here, if they cannot.
     pub fn shortfall(&self) -> Option<String> {
-        let limits = self.0.limits();
+        let limits = self.inner.limits();
         let needs = [
             ("storage buffers in a shader", limits.max_storage_buffers_per_shader_stage, STORAGE_BUFFERS),
             ("invocations in a workgroup", limits.max_compute_invocations_per_workgroup, 256),

@@ -70,7 +70,7 @@ fn storage(device: &wgpu::Device, words: usize) -> Buffer {
 
 impl Engine {
     pub fn new(adapter: &Adapter, options: &Options, max_words: usize) -> Result<Self> {
-        let (device, queue) = pollster::block_on(adapter.0.request_device(&adapter.descriptor(options)))
+        let (device, queue) = pollster::block_on(adapter.inner.request_device(&adapter.descriptor(options)))
             .map_err(|error| Error::Device(format!("it does not open: {error}")))?;
         let failure = Arc::new(OnceLock::new());
         let (on_error, on_loss) = (failure.clone(), failure.clone());

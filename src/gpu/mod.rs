@@ -13,7 +13,9 @@ pub use plan::{Dispatch, Planner, SUBMISSION_BUDGET, Workspace, work};
 pub use shader::{Shader, parse};
 pub use sums::{Sum, Waiting};
 
-use crate::kernels::{Arguments, Counters, Device, DeviceInfo, Half, Ids, Mat, Op, Rounding, Timing, Variant, View};
+use crate::kernels::{
+    Arguments, Counters, Device, DeviceInfo, Half, Ids, Mat, Op, QUAD, Rounding, Timing, Variant, View,
+};
 use crate::{Error, Result};
 use engine::Engine;
 use std::path::PathBuf;
@@ -56,6 +58,16 @@ impl Default for Options {
     }
 }
 
+/// How much of the buffer of layers the sums take.
+#[derive(Default)]
+struct LayerWords {
+    /// Those that are waiting.
+    used: usize,
+    /// All since the last that were needed, had there been room.
+    wanted: usize,
+    most_wanted: usize,
+}
+
 pub struct Gpu {
     info: DeviceInfo,
     adapter: Adapter,
@@ -64,8 +76,7 @@ pub struct Gpu {
     /// It starts with the portable variant.
     pub planner: Planner,
     waiting: Waiting,
-    /// Words of layers: of the sums since the last that were needed, and the most that there have been.
-    layer_words: (usize, usize),
+    layers: LayerWords,
     unsubmitted_work: usize,
     timings: Option<Vec<Timing>>,
 }
@@ -87,7 +98,7 @@ impl Gpu {
         engine.clear_fault();
 
         let planner = Planner { short_loops, subgroup_width: adapter.subgroup_width(), ..Planner::default() };
-        let (waiting, layer_words, unsubmitted_work, timings) = Default::default();
+        let (waiting, layers, unsubmitted_work, timings) = Default::default();
         Ok(Self {
             info,
             adapter: adapter.clone(),
@@ -95,7 +106,7 @@ impl Gpu {
             engine,
             planner,
             waiting,
-            layer_words,
+            layers,
             unsubmitted_work,
             timings,
         })
@@ -148,6 +159,7 @@ impl Gpu {
 
     /// Runs the sums that are waiting.
     fn run_sums(&mut self) {
+        self.layers.used = 0;
         if !self.waiting.is_empty() {
             self.waiting.take(&self.planner).iter().for_each(|sums| self.engine.record(sums, &Arguments::default()));
         }
@@ -157,7 +169,7 @@ impl Gpu {
     fn settle(&mut self, is_affected: impl Fn(usize) -> bool) {
         if self.waiting.buffers().any(is_affected) {
             self.run_sums();
-            self.layer_words.0 = 0;
+            self.layers.wanted = 0;
         }
     }
 
@@ -196,16 +208,18 @@ impl Workspace for Gpu {
             self.settle(|_| true);
         }
         // The buffer can grow only while it is empty, so it is made ready for as much as has ever been wanted.
-        let (since, most) = &mut self.layer_words;
-        *since += words.next_multiple_of(4);
-        *most = (*since).min(self.info.max_elements).max(*most).max(words);
-        if self.waiting.words().next_multiple_of(4) + words > self.engine.stack.get(LAYERS).size() as usize / 4 {
+        let taken = words.next_multiple_of(QUAD);
+        self.layers.wanted += taken;
+        self.layers.most_wanted =
+            self.layers.wanted.min(self.info.max_elements).max(self.layers.most_wanted).max(words);
+        if self.layers.used + words > self.engine.stack.get(LAYERS).size() as usize / 4 {
             self.run_sums();
         }
         if self.waiting.is_empty() {
-            self.reserve(LAYERS, 1, self.layer_words.1);
+            self.reserve(LAYERS, 1, self.layers.most_wanted);
         }
-        let first = self.waiting.words().next_multiple_of(4);
+        let first = self.layers.used;
+        self.layers.used += taken;
         for mut sum in sums.iter().copied() {
             (sum.layers.buffer, sum.layers.offset) = (LAYERS, first + sum.layers.offset);
             self.waiting.push(sum);

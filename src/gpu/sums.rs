@@ -47,11 +47,6 @@ impl Waiting {
         self.0.is_empty()
     }
 
-    /// Where the layers end.
-    pub fn words(&self) -> usize {
-        self.0.iter().map(|sum| sum.layers.offset + sum.layers.rows * sum.layers.stride).max().unwrap_or(0)
-    }
-
     /// The buffers that the sums will read or write, other than their layers'.
     pub fn buffers(&self) -> impl Iterator<Item = usize> {
         self.0.iter().flat_map(|sum| sum.inputs().chain([sum.place])).map(|matrix| matrix.buffer)

@@ -200,7 +200,8 @@ fn a_very_long_window_is_right() {
     let Some(mut gpu) = gpu() else { return };
     gpu.planner.short_loops = true;
     for kind in [Kind::GrppWoat, Kind::Nhp] {
-        let case = Case { kind, nodes: 9, dim: 8, lengths: vec![1100, 500, 3], window: 2048, ..cases(0, 0, 8)[1].clone() };
+        let case =
+            Case { kind, nodes: 9, dim: 8, lengths: vec![1100, 500, 3], window: 2048, ..cases(0, 0, 8)[1].clone() };
         assert_passes(&mut gpu, &[case]);
     }
 }

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 fn fixture() -> Fixture {
     Fixture::new(&Case {
+        window: 256,
         kind: Kind::Grpp,
         nodes: 400,
         dim: 8,
