@@ -3,7 +3,7 @@
 
 struct Args {
     logits: View, column_weights: View, dead: View, affinity: View, heads: View, log_total: View, targets: View,
-    gaps: View, growth: View, d_growth: View, out: View, count: u32, add: u32, weight: f32,
+    gaps: View, growth: View, d_growth: View, d_heads: View, nll: View, count: u32, add: u32, weight: f32,
 }
 
 @group(0) @binding(2) var<storage, read_write> logits: array<f32>;
@@ -16,7 +16,8 @@ struct Args {
 @group(0) @binding(9) var<storage, read> gaps: array<f32>;
 @group(0) @binding(10) var<storage, read> growth: array<f32>;
 @group(0) @binding(11) var<storage, read_write> d_growth: array<f32>;
-@group(0) @binding(12) var<storage, read_write> out: array<vec4f>;
+@group(0) @binding(12) var<storage, read_write> d_heads: array<vec4f>;
+@group(0) @binding(13) var<storage, read_write> nll: array<f32>;
 
 const LANES = 64u;
 const MOST_RISE = 8.0;
@@ -116,10 +117,11 @@ fn softmax(own: Invocation) {
         }
         d_pull = sum_lanes(own, vec4f(d_pull), LANES).x;
         if leads {
-            var nll = flat * mean;
-            if chosen != NONE { nll -= level + min(rise(chosen, gap), MOST_RISE) + whole.z - log_sum; }
+            var loss = flat * mean;
+            if chosen != NONE { loss -= level + min(rise(chosen, gap), MOST_RISE) + whole.z - log_sum; }
             let d_level = args.weight * (flat * mean - fired);
-            out[quad_at(args.out, row)] = vec4f(d_level, select(0.0, d_pull, pull > 0.0), 0.0, nll);
+            d_heads[quad_at(args.d_heads, row)] = vec4f(d_level, select(0.0, d_pull, pull > 0.0), 0.0, 0.0);
+            nll[at(args.nll, row)] = loss;
         }
     }
     check_loops();

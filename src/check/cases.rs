@@ -100,6 +100,10 @@ impl Fixture {
             };
             values.set(parameter, &values.get(parameter).into_iter().enumerate().map(noisy).collect::<Vec<_>>());
         }
+        // A lone bias starts where its gradient's terms cancel, which leaves too little for finite differences.
+        for parameter in table.parameters.iter().filter(|parameter| ["b_graph", "b_level"].contains(&parameter.name)) {
+            values.set(parameter, &[values.get(parameter)[0] + 1.5]);
+        }
         // Exponents on both sides of 0, and past their bound on the longest gaps.
         for parameter in table.parameters.iter().filter(|parameter| parameter.name == "growth") {
             values.set(parameter, &values.get(parameter).iter().map(|growth| 10.0 * growth).collect::<Vec<_>>());

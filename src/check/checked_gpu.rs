@@ -60,9 +60,10 @@ impl CheckedGpu {
             return Ok(Some(gpu.planner.variant));
         }
         let line = format!("checking {} for {kind} at --dim {width}; this is done once", gpu.info().name);
-        let trials = match self.trials.take().filter(|trials| (trials.kind, trials.width) == (kind, width)) {
-            Some(trials) => trials,
-            None => Trials::of(gpu, kind, width, || (self.note)(&line))?,
+        let (trials, kept) = match self.trials.take().filter(|trials| (trials.kind, trials.width) == (kind, width)) {
+            // A run scores with the variant that it trained with.
+            Some(trials) => (trials, kept.or(Some(gpu.planner.variant))),
+            None => (Trials::of(gpu, kind, width, || (self.note)(&line))?, kept),
         };
         let trials = self.trials.insert(trials);
         let variant = match kept {
@@ -82,7 +83,9 @@ impl Device for CheckedGpu {
             return Ok(None);
         }
         self.choose(kind, width, kept).or_else(|cause| {
-            self.active = Active::Cpu(pass_over(&self.info().name, cause, self.falls_back, &self.note)?);
+            let mut cpu = pass_over(&self.info().name, cause, self.falls_back, &self.note)?;
+            cpu.pad_to(self.mark());
+            self.active = Active::Cpu(cpu);
             Ok(None)
         })
     }

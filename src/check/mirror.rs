@@ -12,7 +12,8 @@ const USED_UP: [(&str, &str); 2] = [("lstm_backward", "d_out"), ("nhp_backward",
 
 /// Outputs that are logarithms. WGSL promises only an absolute accuracy for those near 0, and that is a relative
 /// one for what they are the logarithm of.
-const LOGARITHMS: [(&str, &str); 3] = [("excite", "scores"), ("event", "nll"), ("softmax", "log_total")];
+const LOGARITHMS: [(&str, &str); 4] =
+    [("excite", "scores"), ("event", "nll"), ("softmax", "nll"), ("softmax", "log_total")];
 
 pub struct Mirror<'a> {
     tested: &'a mut dyn Device,
@@ -30,10 +31,7 @@ pub struct Mirror<'a> {
 impl<'a> Mirror<'a> {
     pub fn new(tested: &'a mut dyn Device, findings: &'a mut Findings, case: String) -> Self {
         let mut reference = crate::cpu::open_f64(crate::cpu::Options { poison: true, ..Default::default() });
-        // With stacks of one height, a handle means the same on both.
-        while reference.mark() < tested.mark() {
-            reference.alloc(1, 1);
-        }
+        reference.pad_to(tested.mark());
         Self {
             tested,
             reference,

@@ -70,7 +70,7 @@ impl Train {
     pub fn run(mut self) -> Result<()> {
         self.compute.start_threads();
         ranks::with_peers(|peers, turn| {
-            let mut device = self.compute.device.open(turn)?;
+            let mut device = self.compute.device.open_noting(turn, Box::new(say))?;
             self.settings.check(device.info())?;
             let (sources, path) = (self.data.load()?, &self.data.data);
             self.options.truth = match &self.truth {

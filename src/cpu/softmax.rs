@@ -20,8 +20,8 @@ fn mean_exp<V: Lanes>(x: V) -> (V, V) {
 impl<V: Lanes> Cpu<V> {
     pub(super) fn softmax(&self, op: &Softmax) {
         let [logits, heads, log_total] = self.mats([op.logits, op.heads, op.log_total]);
-        let [column_weights, affinity, gaps, growth, d_growth, out] =
-            self.optional([op.column_weights, op.affinity, op.gaps, op.growth, op.d_growth, op.out]);
+        let [column_weights, affinity, gaps, growth, d_growth, d_heads, nll] =
+            self.optional([op.column_weights, op.affinity, op.gaps, op.growth, op.d_growth, op.d_heads, op.nll]);
         let [dead, targets] = [op.dead, op.targets].map(|ids| ids.map(|ids| self.ids(ids)));
         let growth: Vec<V::Real> = growth.iter().flat_map(|growth| (0..op.count).map(|k| growth.first(k))).collect();
         Self::parallel(
@@ -58,7 +58,9 @@ impl<V: Lanes> Cpu<V> {
                     let sum = (sum.sum().wide() + if op.add { (before - top).exp() } else { 0.0 }).max(1e-30);
                     (unsafe { log_total.row_mut(row) })[0] = Real::of(top + sum.ln());
 
-                    let (Some(targets), Some(gaps), Some(d_growth), Some(out)) = (targets, gaps, d_growth, out) else {
+                    let (Some(targets), Some(gaps), Some(d_growth), Some(d_heads), Some(nll)) =
+                        (targets, gaps, d_growth, d_heads, nll)
+                    else {
                         continue;
                     };
                     let (gap, level) = (gaps.first(row).wide(), heads.first(row).wide().min(HAZARD_EXPONENT));
@@ -85,8 +87,9 @@ impl<V: Lanes> Cpu<V> {
                         d_growth[k] -= Real::of(op.weight * gap * f64::from(growth[k].wide() * gap < MOST_RISE));
                     }
                     let d_pull = if pull > 0.0 { dot::<V>(logits, &closeness).wide() } else { 0.0 };
-                    let results = [op.weight * (flat * mean - fired), d_pull, 0.0, flat * mean - log_intensity];
-                    unsafe { out.row_mut(row) }.copy_from_slice(&results.map(Real::of));
+                    let gradients = [op.weight * (flat * mean - fired), d_pull, 0.0, 0.0];
+                    unsafe { d_heads.row_mut(row) }.copy_from_slice(&gradients.map(Real::of));
+                    (unsafe { nll.row_mut(row) })[0] = Real::of(flat * mean - log_intensity);
                 }
             },
         );

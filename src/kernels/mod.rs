@@ -175,6 +175,13 @@ impl dyn Device + '_ {
         self.timings().take().unwrap_or_default()
     }
 
+    /// Allocates up to another device's `mark`, so that a handle or a mark means the same on both.
+    pub fn pad_to(&mut self, mark: usize) {
+        while self.mark() < mark {
+            self.alloc(1, 1);
+        }
+    }
+
     /// Runs `work`, then frees what it allocated.
     pub fn scoped<T>(&mut self, work: impl FnOnce(&mut dyn Device) -> T) -> T {
         let mark = self.mark();

@@ -448,8 +448,9 @@ ops! {
         growth: Option<Mat>,
         /// Like `logits`; its rows sum to the gradient.
         d_growth: Option<Mat>,
-        /// n x 4: the gradients of `heads`, 0, and the nll.
-        out: Option<Mat>,
+        /// n x 4: the gradients of `heads`, and zeros.
+        d_heads: Option<Mat>,
+        nll: Option<Mat>,
     }
 }
 

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -28,11 +28,15 @@ struct Compute {
 pub struct Slot {
     choice: DeviceChoice,
     device: Option<Box<dyn Device>>,
+    /// Of the current call. The device leaves its notes there.
+    board: Arc<Board>,
 }
 
 impl Slot {
     pub fn open(&mut self) -> Result<&mut dyn Device> {
-        let device = self.device.take().map_or_else(|| self.choice.open(0), Ok)?;
+        let board = self.board.clone();
+        let open = || self.choice.open_noting(0, Box::new(move |line| board.note(line)));
+        let device = self.device.take().map_or_else(open, Ok)?;
         Ok(&mut **self.device.insert(device))
     }
 }
@@ -50,7 +54,7 @@ impl Session {
         let Compute { device, threads } = take_last(keywords)?;
         let pool = ThreadPoolBuilder::new().num_threads(threads.map_or(0, usize::from)).stack_size(STACK_BYTES);
         let pool = pool.build().map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
-        Ok(Self { pool, slot: Mutex::new(Slot { choice: device, device: None }) })
+        Ok(Self { pool, slot: Mutex::new(Slot { choice: device, device: None, board: Arc::default() }) })
     }
 }
 
@@ -63,7 +67,9 @@ impl Session {
     ) -> PyResult<T> {
         let py = listener.py();
         let mut guard = self.slot.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
-        let (slot, board, mut raised) = (&mut *guard, &Board::default(), Ok(()));
+        let board = &*guard.board.clone();
+        *board.lock() = State::default();
+        let (slot, mut raised) = (&mut *guard, Ok(()));
         let (sender, mut receiver) = mpsc::channel();
         let result = self.pool.in_place_scope(|scope| {
             scope.spawn(move |_| drop(sender.send(work(slot, board))));

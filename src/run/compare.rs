@@ -114,7 +114,7 @@ impl Fitter<'_> {
         std::fs::create_dir_all(&folder).map_err(Error::io(&folder))?;
         let (path, resume, clock) =
             (folder.join(CHECKPOINT), folder::load_checkpoint(&folder, &identity)?, Instant::now());
-        let recipe = Recipe::new(settings, data, self.device)?;
+        let recipe = Recipe::new(settings, data, self.device, 1)?;
         let fitted = fit(
             self.device,
             data,

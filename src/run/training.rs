@@ -70,6 +70,9 @@ pub struct Training {
     /// No epoch did better than `grpp`'s calibrated start, so the model's intensity is that one.
     #[serde(default)]
     pub kept_start: bool,
+    /// Steps that were left out because a gradient overflowed on matrix units.
+    #[serde(default)]
+    pub skipped_steps: usize,
     /// From the statistics and the edge fit to the last epoch and the influence graph.
     pub seconds: f64,
     /// Over the epochs, validation included.
@@ -102,12 +105,12 @@ pub fn train(
     drop(sources);
     context.progress.note(&data.summary.short_form());
     data.notes.iter().for_each(|note| context.progress.note(note));
+    // A job that will be refused must leave the folder as it is.
+    let recipe = Recipe::new(settings, &data, device, context.peers.count())?;
     context.progress.note(&format!("fitting {} on {}", settings.model, device.info().name));
 
     let (identity, writes) =
         (Identity { settings: settings.clone(), fingerprint: data.fingerprint() }, context.peers.rank() == 0);
-    // A job that will be refused must leave the folder as it is.
-    let recipe = Recipe::new(settings, &data, device)?;
     let own_folder = options.out.as_deref().filter(|_| writes);
     let _lock = own_folder.map(folder::lock).transpose()?;
     let finished = own_folder.map(|folder| folder::begin(folder, &identity, options)).transpose()?;
@@ -146,6 +149,7 @@ pub fn train(
         epochs: position.history.len(),
         best_epoch: position.best_epoch,
         kept_start: position.kept_start,
+        skipped_steps: position.scaling.skipped_steps,
         seconds,
         events_per_second,
         recipe,
@@ -232,7 +236,7 @@ impl Run {
         let mut floor = None;
         if *kind != Kind::Markov {
             let settings = Settings { model: Kind::Markov, only_graph_edges: false, ..identity.settings.clone() };
-            let recipe = Recipe::new(&settings, data, device)?;
+            let recipe = Recipe::new(&settings, data, device, 1)?;
             let markov = fit(device, data, &settings, recipe, None, Context::QUIET)?.model;
             floor = score_split(device, &markov, split, options.eval_events, context)?.map(|found| found.metrics);
         }

@@ -128,7 +128,7 @@ pub struct Recipe {
 
 impl Recipe {
     /// Fails if the job cannot be done.
-    pub fn new(settings: &Settings, data: &Dataset, device: &mut dyn Device) -> Result<Self> {
+    pub fn new(settings: &Settings, data: &Dataset, device: &mut dyn Device, ranks: usize) -> Result<Self> {
         if settings.only_graph_edges && data.graph.is_none() {
             return Err(Error::Setting("--only-graph-edges needs --graph".into()));
         }
@@ -145,8 +145,10 @@ impl Recipe {
         let drawn = SAMPLES * wanted.clamp(cpu_batch, MOST_GROWTH * cpu_batch) / cpu_batch;
         // A step's own targets come on top of the sample, so a graph of about that size is taken whole.
         let samples = settings.samples.unwrap_or(if nodes <= drawn + 256 { 0 } else { drawn });
-        let batch_events =
-            if settings.model.is_neural() { settings.largest_batch(device, nodes, samples, wanted)? } else { wanted };
+        let batch_events = match settings.model.is_neural() {
+            true => wanted.min(ranks * settings.largest_batch(device, nodes, samples, wanted.div_ceil(ranks))?),
+            false => wanted,
+        };
         if settings.batch_events.is_some() && batch_events < wanted {
             let name = &device.info().name;
             return Err(Error::Device(format!(

@@ -23,7 +23,10 @@ fn variant(place: &Place, arguments: &str) -> Value {
 fn adapters_have_numbers_and_matrix_units_can_be_left_off() {
     let (place, Some(adapter)) = (Place::new(), adapter()) else { return };
     let listed = place.json("devices --device gpu:0 --dim 8 --json");
-    assert_eq!((&listed[0]["device"], &listed[0]["name"], &listed[1]), (&json!("gpu:0"), &json!(adapter.info().name), &Value::Null));
+    assert_eq!(
+        (&listed[0]["device"], &listed[0]["name"], &listed[1]),
+        (&json!("gpu:0"), &json!(adapter.info().name), &Value::Null)
+    );
     place.fails(&format!("{TRAIN} --device gpu:99"), 2, "there is no gpu:99");
     place.fails(&format!("{TRAIN} --device gpu:first"), 2, "gpu:N");
 
@@ -41,7 +44,11 @@ fn a_resumed_run_keeps_its_variant_and_ends_as_an_unbroken_one() {
     let (place, Some(_)) = (Place::new(), adapter()) else { return };
     let train = |flags: &str| format!("{TRAIN} --epochs 12 --patience 0 --checkpoint-seconds 0 --json {flags}");
     let unbroken = variant(&place, &train("--device gpu-f32 --out whole"));
-    let mut run = command(&place, &train("--device gpu-f32 --out run")).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut run = command(&place, &train("--device gpu-f32 --out run"))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     while !place.has("run/checkpoint.safetensors") {
         assert!(run.try_wait().unwrap().is_none());
         std::thread::yield_now();

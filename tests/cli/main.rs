@@ -3,6 +3,7 @@
 mod commands;
 #[path = "../common/mod.rs"]
 mod common;
+mod devices;
 #[cfg(unix)]
 mod guide;
 #[cfg(unix)]

@@ -184,7 +184,7 @@ fn a_step_reads_nothing_back_and_its_dispatches_do_not_grow_with_length() {
     for variant in [Variant::default(), gpu.richest()] {
         gpu.planner.variant = variant;
         let counts = [2, 250].map(|length| {
-            let shape = Shape { nodes: 20, sequences: 20, length, dim: 8, ..Shape::STANDARD };
+            let shape = Shape { nodes: 20, sequences: 2000 / length, length, dim: 8, ..Shape::STANDARD };
             let counters = Workload::new(shape, &mut gpu).unwrap().step_counters(&mut gpu).unwrap();
             (counters.dispatches, counters.submissions, counters.read_backs)
         });

@@ -70,12 +70,14 @@ fn gradcheck_passes_an_inexact_card_on_every_shape() {
     let Some(mut gpu) = gpu_with(edited(as_inexact_as_allowed)) else { return };
     let seeds = std::env::var("GRPP_SEEDS").unwrap_or("0..100".into());
     let (first, end) = seeds.split_once("..").unwrap();
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        let cases = cases(seed, 0, gpu.info().max_width);
-        let findings = assert_passes(&mut gpu, &cases);
+    let mut fails = |&seed: &u64| {
+        let (cases, mut findings) = (cases(seed, 0, gpu.info().max_width), Findings::default());
+        gradcheck(&mut gpu, &cases, &mut findings, &Silent).unwrap();
         let worst = findings.0.iter().max_by(|a, b| (a.error / a.tolerance).total_cmp(&(b.error / b.tolerance)));
         println!("seed {seed}: {worst:?}");
-    }
+        findings.verdict().is_err()
+    };
+    assert_eq!((first.parse().unwrap()..end.parse().unwrap()).filter(&mut fails).collect::<Vec<_>>(), [0u64; 0]);
 }
 
 #[test]

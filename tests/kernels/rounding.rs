@@ -74,10 +74,10 @@ fn training_on_matrix_units_reaches_the_score_of_the_cpu_and_scores_in_f32() {
     let Some(mut gpu) = gpu_with_matrix_units(Options::default()) else { return };
     let mut cpu = common::cpu();
     let data = || events(&table(&ring(120, 12, 60)));
-    for (kind, samples) in [(Kind::GrppLatent, 0), (Kind::Nhp, 20)] {
+    for (kind, samples) in [(Kind::GrppLatent, 0), (Kind::Nhp, 20), (Kind::Rmtpp, 0)] {
         let settings = Settings { samples: Some(samples), lr: Some(0.02), ..small(kind, 4) };
         let (found, expected) = (train_on(&mut gpu, data(), &settings), train_on(&mut *cpu, data(), &settings));
-        assert!(found.model.values != expected.model.values);
+        assert!(found.model.values != expected.model.values && found.metrics.train.skipped_steps == 0);
         let [first, last] = [0, 3].map(|epoch| found.history[epoch].valid_log_likelihood.unwrap());
         assert!(last > first + 0.05, "{first} to {last}");
         assert_near(last, expected.history[3].valid_log_likelihood.unwrap(), 0.01);

@@ -126,7 +126,8 @@ impl<'a> Rmtpp<'a> {
             gaps: None,
             growth: None,
             d_growth: None,
-            out: None,
+            d_heads: None,
+            nll: None,
         };
         (op, columns)
     }
@@ -143,14 +144,13 @@ impl Network for Rmtpp<'_> {
         let (pass, blocks, n) =
             (self.forward(device, dense, step.rows, batch, sampling.dropout), &sampling.columns, batch.events.len());
         let gaps: Vec<f64> = batch.blurred.iter().map(|gap| gap / mean_gap).collect();
-        let (gaps, log_total, out) = (device.upload(&gaps, 1), device.alloc(n, 1), device.alloc(n, QUAD));
-        // As an input of `WeightGradient`, this puts a column's sum in the place of `growth`.
-        let after_bias = device.upload(&[0.0, 1.0, 0.0, 0.0].repeat(n), QUAD);
+        let (gaps, [log_total, d_heads, nll]) =
+            (device.upload(&gaps, 1), [1, QUAD, 1].map(|cols| device.alloc(n, cols)));
 
         let (count, words) = (blocks.count, blocks.count.div_ceil(32));
         // A block's padding rows run into the next block's, which then overwrites them.
-        let [d_columns, d_growths] = [d + QUAD, QUAD].map(|cols| device.alloc(blocks.blocks * count + QUAD, cols));
-        let d_latent = device.alloc(n, d + QUAD);
+        let d_columns = device.alloc(blocks.blocks * count + QUAD, d + QUAD);
+        let (d_growths, d_latent) = (device.alloc(blocks.blocks, count), device.alloc(n, d + QUAD));
         for block in 0..blocks.blocks {
             let (intervals, (slots, weights)) = (blocks.intervals(block, n), blocks.columns(block));
             let column_of = |&slot: &u32| {
@@ -176,24 +176,22 @@ impl Network for Rmtpp<'_> {
                     gaps: Some(gaps.rows(intervals.clone())),
                     growth: Some(growth(columns).rows(0..count)),
                     d_growth: Some(d_growth),
-                    out: Some(out.rows(intervals.clone())),
+                    d_heads: Some(d_heads.rows(intervals.clone())),
+                    nll: Some(nll.rows(intervals.clone())),
                     ..op
                 });
                 if step.gradient.is_some() {
-                    for (d_out, input, d_weight) in
-                        [(op.logits, pass.latent, d_columns), (d_growth, after_bias, d_growths)]
-                    {
-                        let (input, d_weight) =
-                            (input.rows(intervals.clone()), d_weight.rows(block * count..block * count + columns.rows));
-                        device.run(WeightGradient::new(d_out, input, d_weight, None));
-                    }
+                    let d_weight = d_columns.rows(block * count..block * count + columns.rows);
+                    device.run(WeightGradient::new(op.logits, pass.latent.rows(intervals.clone()), d_weight, None));
                     device.run(Matmul::input_gradient(op.logits, columns, d_latent.rows(intervals)));
+                    let (source, out) = (d_growth.cols(0..count), d_growths.rows(block..block + 1));
+                    device.run(SumRows { source, weights: None, add: false, out });
                 }
             });
         }
         let fired = batch.targets.iter().filter(|&&target| target != NONE).count() as f64;
         let (scale, to_ticks) = (device.upload(&[sampling.scale], 1), device.upload(&[fired * mean_gap.ln()], 1));
-        for source in [out.cols(3..4), to_ticks] {
+        for source in [nll, to_ticks] {
             device.run(SumRows { source, weights: Some(scale.repeat(source.rows)), add: true, out: step.likelihood });
         }
 
@@ -201,14 +199,11 @@ impl Network for Rmtpp<'_> {
         let at_growth: Vec<f64> = (0..d + QUAD).map(|column| f64::from(column == d + 1)).collect();
         let (direction, d_outputs) =
             (device.upload(&at_growth, d + QUAD), device.alloc(blocks.blocks * count, d + QUAD));
-        let feature = Some(d_growths.cols(1..2));
+        let feature = Some(d_growths.reshape(1));
         device.run(Gather { feature, direction: Some(direction), ..Gather::copy(d_columns, None, d_outputs) });
         d_rows.set(Route::Columns, d_outputs, step.rows.cols - d_outputs.cols);
-        // The last two columns of `out` are not gradients of the heads. They meet padding, which stays 0.
-        let (d_heads, used) = (device.alloc(QUAD, d + QUAD), 1 + self.rank.min(1));
-        device.run(WeightGradient::new(out, pass.latent, d_heads, None));
-        device.run(Gather::copy(d_heads, None, self.heads.within(gradient).rows(0..used)));
-        device.run(Matmul { add: true, ..Matmul::input_gradient(out, self.heads.within(dense), d_latent) });
+        device.run(WeightGradient::new(d_heads, pass.latent, self.heads.within(gradient), None));
+        device.run(Matmul { add: true, ..Matmul::input_gradient(d_heads, self.heads.within(dense), d_latent) });
         let Lstm { spans, steps, weight, gates, cell, previous, keys, dropout, .. } = pass.lstm;
         let d_out = ScatterPlan::new(cell.rows, &[&batch.events]).sum_plain(device, &[d_latent.cols(0..d)]);
         device.run(LstmBackward { spans, steps, weight, gates, cell, keys, dropout, d_out });
