@@ -18,7 +18,6 @@ pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<
     let written = || match path.metadata() {
         // A pipe or a device cannot be replaced.
         Ok(old) if !old.is_file() => fill(&mut File::create(path)?),
-        Ok(old) if old.permissions().readonly() => Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only")),
         Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
         _ => {
             let mut file = AtomicWriteFile::open(destination(path)?)?;
@@ -26,7 +25,16 @@ pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<
             file.commit()
         }
     };
+    check_writable(path)?;
     written().map_err(Error::io(path))
+}
+
+/// Renaming would replace even a read-only file.
+pub(crate) fn check_writable(path: &Path) -> Result<()> {
+    match path.metadata().is_ok_and(|old| old.is_file() && old.permissions().readonly()) {
+        true => Err(Error::io(path)(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"))),
+        false => Ok(()),
+    }
 }
 
 /// The path without links. Unlike `canonicalize`, this also works for a file that is not there yet.

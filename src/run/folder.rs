@@ -2,7 +2,7 @@
 
 use super::RunOptions;
 use crate::archive::{read_json, write_json};
-use crate::output::check_apart;
+use crate::output::{check_apart, check_writable};
 use crate::train::{Checkpoint, Identity};
 use crate::{Error, Result};
 use std::fs::{File, TryLockError};
@@ -40,7 +40,7 @@ pub fn lock(folder: &Path) -> Result<Lock> {
     }
 }
 
-pub fn remove(path: &Path) -> Result<()> {
+fn remove(path: &Path) -> Result<()> {
     if path.exists() { std::fs::remove_file(path).map_err(Error::io(path)) } else { Ok(()) }
 }
 
@@ -48,16 +48,18 @@ pub fn remove(path: &Path) -> Result<()> {
 pub fn begin(folder: &Path, identity: &Identity, options: &RunOptions) -> Result<bool> {
     check_apart(&RUN_FILES.map(|file| folder.join(file)), &options.inputs)?;
     let (has, name) = (|file| folder.join(file).exists(), folder.display());
-    // A file of either name that holds no identity is the user's own.
-    let identity_in = |file| read_json::<Identity>(&folder.join(file)).ok().flatten();
-    let saved = identity_in(if has(UNFINISHED) { UNFINISHED } else { METRICS });
+    let saved = identity_in(folder, if has(UNFINISHED) { UNFINISHED } else { METRICS });
+    // Found out at the end, it would cost the training and leave half of each run.
+    let check_files = || RUN_FILES.iter().try_for_each(|file| check_writable(&folder.join(file)));
     let is_in_the_way = |file: &'static str| has(file) && (file != UNFINISHED || saved.is_none());
     if options.resume && (saved.is_some() || has(CHECKPOINT)) {
         saved.iter().try_for_each(|saved| check_same(folder, identity, saved))?;
         if has(MODEL) && !has(UNFINISHED) && !has(CHECKPOINT) {
             return Ok(true);
         }
+        check_files()?;
     } else if options.overwrite && !options.resume {
+        check_files()?;
         // The old model stays until the new one takes its place.
         remove(&folder.join(CHECKPOINT))?;
     } else if has(CHECKPOINT) {
@@ -75,6 +77,19 @@ pub fn begin(folder: &Path, identity: &Identity, options: &RunOptions) -> Result
         write_json(&folder.join(UNFINISHED), identity)?;
     }
     Ok(false)
+}
+
+/// A file that holds no identity is the user's own, whatever its name.
+fn identity_in(folder: &Path, file: &str) -> Option<Identity> {
+    read_json(&folder.join(file)).ok().flatten()
+}
+
+/// Until a run ends, its model may stand beside the metrics of the one that it replaces.
+pub fn check_finished(folder: &Path) -> Result<()> {
+    identity_in(folder, UNFINISHED).map_or(Ok(()), |_| {
+        let name = folder.display();
+        Err(Error::Run(format!("{name} holds an unfinished run; resume it, or open its {MODEL} alone")))
+    })
 }
 
 fn check_same(folder: &Path, identity: &Identity, saved: &Identity) -> Result<()> {

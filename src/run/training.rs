@@ -134,7 +134,6 @@ pub fn train(
     let Fitted { model, recipe, position } = fit(device, &data, settings, recipe, checkpoints, context)?;
     let seconds = seconds_before + clock.elapsed().as_secs_f64();
     if let Some(folder) = own_folder {
-        folder::remove(&folder.join(METRICS))?;
         model.save(&folder.join(MODEL))?;
     }
 
@@ -195,6 +194,7 @@ pub(super) fn score_split(
 impl Run {
     /// Reads a finished run.
     pub fn open(folder: &Path) -> Result<Self> {
+        folder::check_finished(folder)?;
         let missing = || Error::Run(format!("{} has no {METRICS}", folder.display()));
         let (model, metrics) = (Model::open(folder)?, read_json(&folder.join(METRICS))?.ok_or_else(missing)?);
         // The model works without these two, so they may have been deleted.

@@ -94,3 +94,31 @@ fn of_two_writers_at_once_the_one_that_succeeds_leaves_its_own_output() {
     .unwrap();
     assert_eq!(place.text("out.csv"), "first");
 }
+
+#[test]
+fn a_replaced_run_keeps_the_links_and_permissions_of_its_files() {
+    let (place, again) = (trained(), format!("{TRAIN} --out run --overwrite --seed"));
+    let [kept, link] = ["kept.json", "run/metrics.json"].map(|name| place.0.path().join(name));
+    fs::rename(&link, &kept).and_then(|()| symlink(&kept, &link)).unwrap();
+    fs::set_permissions(&kept, Permissions::from_mode(0o600)).unwrap();
+    let first = place.text("kept.json");
+    place.run(&format!("{again} 1"));
+    assert!(link.is_symlink() && place.text("kept.json") != first);
+    assert_eq!(kept.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    fs::set_permissions(&kept, Permissions::from_mode(0o400)).unwrap();
+    place.fails(&format!("{again} 2"), 1, "read-only");
+    assert!(!place.has("run/unfinished.json"));
+}
+
+#[test]
+fn old_metrics_are_not_taken_for_those_of_a_run_that_broke_off() {
+    let place = trained();
+    let (run, again) = (place.0.path().join("run"), format!("{TRAIN} --out run --seed 1"));
+    // This stops the run between its model and its metrics.
+    fs::remove_file(run.join("report.html")).and_then(|()| fs::create_dir(run.join("report.html"))).unwrap();
+    place.fails(&format!("{again} --overwrite"), 1, "report.html");
+    fs::remove_dir(run.join("report.html")).unwrap();
+    assert!(grpp_gpu::Run::open(&run).err().unwrap().to_string().contains("unfinished run"));
+    place.run(&format!("{again} --resume"));
+    assert_eq!(grpp_gpu::Run::open(&run).unwrap().metrics.identity.settings.seed, 1);
+}
