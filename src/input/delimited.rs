@@ -1,10 +1,11 @@
 //! Splits lines into cells.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 use csv_core::ReadRecordResult;
 
 use super::{
+    dates::is_time_of_day,
     error::{Result, bail},
     limits,
     lines::{Lines, comment},
@@ -19,6 +20,10 @@ pub struct Row {
     pub separator: u8,
     /// Such as "comma-separated".
     pub kind: String,
+    /// Between spaces: a date and its time of day make one cell.
+    pub joins_dates: bool,
+    /// Between spaces: what follows this many cells is free text, whose quotes need not be closed.
+    pub free_after: Option<usize>,
     quoted: csv_core::Reader,
     text: String,
     cells: Vec<Range<usize>>,
@@ -28,7 +33,12 @@ pub struct Row {
 impl Row {
     fn new(separator: u8, kind: String) -> Self {
         let quoted = csv_core::ReaderBuilder::new().delimiter(separator).build();
-        Self { separator, kind, quoted, text: String::new(), cells: vec![], ends: vec![0; limits::COLUMNS] }
+        let (text, cells, ends) = (String::new(), vec![], vec![0; limits::COLUMNS]);
+        Self { separator, kind, joins_dates: false, free_after: None, quoted, text, cells, ends }
+    }
+
+    pub fn words() -> Self {
+        Self::new(b' ', "space-separated".into())
     }
 
     /// For a single column. UTF-8 has no such byte.
@@ -38,16 +48,45 @@ impl Row {
 
     /// Takes the separator that splits the most lines of `sample`, and returns their usual number of cells too.
     pub fn detect(sample: &[&str]) -> Option<(Self, usize)> {
-        let scored = SEPARATORS.into_iter().rev().filter_map(|(separator, separator_name)| {
+        Self::detect_among(sample, None)
+    }
+
+    pub fn detect_among(sample: &[&str], only: Option<u8>) -> Option<(Self, usize)> {
+        let allowed = SEPARATORS.into_iter().rev().filter(|(separator, _)| only.is_none_or(|only| only == *separator));
+        let scored = allowed.filter_map(|(separator, separator_name)| {
             let mut row = Self::new(separator, format!("{separator_name}-separated"));
-            let lines = sample.iter().filter(|line| !line.trim().is_empty() && comment(line).is_none());
-            let widths: Vec<usize> = lines.map(|line| row.cells_of(line).len()).filter(|&width| width > 1).collect();
+            // A row counts once for each of its lines, since another separator may split any of them.
+            let mut widths = vec![];
+            for (at, cells, lines) in row.rows_of(sample) {
+                if cells.len() > 1 && !sample[at].trim().is_empty() && comment(sample[at]).is_none() {
+                    widths.extend(std::iter::repeat_n(cells.len(), lines));
+                }
+            }
             let count = |width: usize| widths.iter().filter(|&&other| other == width).count();
             let width = widths.iter().copied().rev().max_by_key(|&width| count(width))?;
             // Titles and dates have spaces in them, so spaces must do much better than a real separator.
             Some((if separator == b' ' { count(width) } else { 2 * widths.len() }, row, width))
         });
         scored.max_by_key(|(score, ..)| *score).map(|(_, row, width)| (row, width))
+    }
+
+    /// Each row's first line, its cells, and how many lines it has. A line whose quote is stray has no cells.
+    pub fn rows_of(&mut self, sample: &[&str]) -> Vec<(usize, Vec<String>, usize)> {
+        let (mut rows, mut at, mut may_span) = (vec![], 0, true);
+        while at < sample.len() {
+            let (mut cells, mut lines) = (self.cells_of(sample[at]), 1);
+            if cells.is_empty() && may_span && sample[at].contains('"') && comment(sample[at]).is_none() {
+                let end = (at..sample.len()).position(|next| self.split(sample[next], next > at).unwrap_or(true));
+                match end.filter(|_| self.len() > 1) {
+                    Some(end) => (cells, lines) = (self.iter().map(str::to_owned).collect(), end + 1),
+                    None => may_span = false,
+                }
+                self.quoted.reset();
+            }
+            rows.push((at, cells, lines));
+            at += lines;
+        }
+        rows
     }
 
     /// The cells of a line taken alone, or none if it is not a whole row.
@@ -102,9 +141,10 @@ impl Row {
             self.cells.clear();
         }
         let spaces = self.separator == b' ';
+        let words = self.free_after.unwrap_or(usize::MAX);
         let mut whole = true;
-        if continued || line.contains('"') {
-            whole = self.split_quoted(line)?;
+        if continued || line.find('"').is_some_and(|quote| !is_past(&line[..quote], words)) {
+            whole = self.split_quoted(&doubled_quotes(line, self.separator))?;
         } else {
             self.text.push_str(line);
             let mut start = 0;
@@ -113,7 +153,9 @@ impl Row {
                     if at > start || !spaces {
                         self.cells.push(start..at);
                     }
-                    if self.cells.len() > limits::COLUMNS {
+                    if self.cells.len() == words {
+                        break;
+                    } else if self.cells.len() > limits::COLUMNS {
                         return too_wide();
                     }
                     start = at + 1;
@@ -122,8 +164,24 @@ impl Row {
         }
         if spaces && whole {
             self.cells.retain(|cell| !cell.is_empty());
+            if self.joins_dates {
+                self.join_dates();
+            }
         }
         Ok(whole)
+    }
+
+    fn join_dates(&mut self) {
+        let is_date =
+            |cell: &str| cell.starts_with(|c: char| c.is_ascii_digit()) && cell.matches(['-', '/', '.']).count() == 2;
+        for at in (1..self.len()).rev() {
+            if is_time_of_day(self.get(at)) && is_date(self.get(at - 1)) && !self.get(at - 1).contains(' ') {
+                let (start, joined) = (self.text.len(), [self.get(at - 1), self.get(at)].join(" "));
+                self.text.push_str(&joined);
+                self.cells[at - 1] = start..self.text.len();
+                self.cells.remove(at);
+            }
+        }
     }
 
     fn split_quoted(&mut self, line: &str) -> Result<bool> {
@@ -145,6 +203,23 @@ impl Row {
         text.truncate(length);
         self.text = String::from_utf8(text).unwrap_or_default();
         Ok(whole)
+    }
+}
+
+/// Whether `start` holds so many whole words.
+fn is_past(start: &str, words: usize) -> bool {
+    let ended = start.split_inclusive([' ', '\t']).filter(|word| word.len() > 1 && word.ends_with([' ', '\t']));
+    words <= start.len() && ended.count() >= words
+}
+
+/// R and web servers write a quote within quotes as `\"`. In CSV, no text could follow that in its cell.
+fn doubled_quotes(line: &str, separator: u8) -> Cow<'_, str> {
+    let bytes = line.as_bytes();
+    let is_escape = |at: usize| matches!(bytes[at + 1..], [b'"', next, ..] if ![b'"', b' ', separator].contains(&next));
+    let has_quoted_cell = || line.starts_with('"') || bytes.windows(2).any(|pair| pair == [separator, b'"']);
+    match memchr::memchr_iter(b'\\', bytes).any(is_escape) && has_quoted_cell() {
+        true => line.replace("\\\"", "\"\"").into(),
+        false => line.into(),
     }
 }
 

@@ -29,6 +29,14 @@ pub fn is_start(head: &[u8]) -> bool {
     }
 }
 
+/// Such as `[1.5, 2]`, which could also start a line of a log.
+pub fn is_list_of_numbers(head: &[u8]) -> bool {
+    let items = head.trim_ascii_start().strip_prefix(b"[").and_then(|rest| rest.split(|&byte| byte == b']').next());
+    items.is_some_and(|items| {
+        items.contains(&b',') && items.iter().all(|byte| byte.is_ascii_digit() || b",.-+eE \t\r\n".contains(byte))
+    })
+}
+
 /// Reads whole lines a block at a time, so that only the largest single value is ever held.
 pub fn read(mut reader: impl BufRead, collector: &mut Collector) -> Result<()> {
     collector.source.format = "JSON".into();

@@ -69,8 +69,10 @@ use stream::Stream;
 /// Reads the events in a file, in a folder that holds one table in parts, or in standard input if `path` is `-`.
 pub fn read_events(path: &Path, options: &ReadOptions) -> Result<Events> {
     collect(&stream::display_name(path), options, |collector| {
-        if !path.is_dir() {
-            return read_file(path, collector);
+        match parts::shards_of(path) {
+            Some(shards) => parts::check_shards(&shards)?,
+            None if path.is_dir() => {}
+            None => return read_file(path, collector),
         }
         let parts = parts::find_parts(path)?;
         if parts.is_empty() {
@@ -112,7 +114,7 @@ fn read_stream(stream: Stream, on_disk: Option<&Path>, collector: &mut Collector
         format => {
             let text = stream.into_text(options.encoding.as_deref())?;
             let is = |own, starts: fn(&[u8]) -> bool| format.map_or(starts(&text.head), |format| format == own);
-            if is(Format::Json, json::is_start) {
+            if is(Format::Json, json::is_start) || options.has_no_node() && is(Format::Json, json::is_list_of_numbers) {
                 return json::read(text.reader, collector);
             } else if is(Format::Xes, xes::is_xml) {
                 return xes::read(text.reader, collector);
@@ -120,7 +122,7 @@ fn read_stream(stream: Stream, on_disk: Option<&Path>, collector: &mut Collector
             let mut lines = Lines::new(text.reader);
             match cascades::Layout::detect(&mut lines, options)? {
                 Some(layout) => cascades::read(&mut lines, &layout, collector),
-                None => table::read(&mut lines, collector),
+                None => table::read(&mut lines, None, collector),
             }
         }
     }

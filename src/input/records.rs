@@ -65,6 +65,17 @@ impl Records {
         let mut visit = || match tree.shape(node)? {
             _ if depth > limits::NESTING => bail!("lists are nested deeper than the limit of {}", limits::NESTING),
             Shape::Scalar(text) => bail!("found {} where a record with a time and a node should be", quoted(&text)),
+            // Only a whole file is taken for a list of times: several such lists could as well be rows.
+            Shape::List(items)
+                if depth == 0
+                    && self.keys.is_empty()
+                    && collector.options.has_no_node()
+                    && items.first().is_some_and(|&item| !tree.is_list(item) && !tree.is_record(item)) =>
+            {
+                self.keys = vec!["time".into()];
+                collector.begin(collector.plan(Header::new(&self.keys))?)?;
+                self.push(tree, &vec![("time".into(), node)], list, collector)
+            }
             Shape::List(items) => {
                 collector.source.skip("empty sequences", u64::from(items.is_empty()));
                 let mut list = None;
@@ -96,7 +107,13 @@ impl Records {
             return Ok(inner.filter(|_| time().is_none()));
         }
         let (leaves, own) = leaves(tree, fields);
-        let keys: Vec<&str> = leaves.iter().map(|leaf| &*leaf.0).collect();
+        let mut keys: Vec<&str> = leaves.iter().map(|leaf| &*leaf.0).collect();
+        // The first record may be of a kind that --where is there to remove.
+        for (key, _) in collector.options.conditions().filter_map(|condition| condition.split_once('=')) {
+            if Header::new(&keys).lookup(key).is_err() {
+                keys.push(key.trim());
+            }
+        }
         let lists = lists_of_collections(tree, &leaves)?;
         let has_key = collector.options.key.as_ref().is_some_and(|key| keys.contains(&key.as_str()));
         let is_flat = Columns::find(&keys[..own], collector.options).is_ok();

@@ -3,10 +3,10 @@ use std::path::{Path, PathBuf};
 use super::{
     collector::Collector,
     error::{Result, bail, error, listed},
-    parts::find_parts,
+    parts::{find_parts, shard_pattern, shards_of},
 };
 
-/// The files of a folder that is already split.
+/// The files of a folder that is already split. A path such as `train-*.parquet` stands for a split's shards.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Splits {
     pub train: PathBuf,
@@ -14,6 +14,7 @@ pub struct Splits {
     pub test: Option<PathBuf>,
 }
 
+const DATA: &str = "data";
 const SPLIT_WORDS: [&[&str]; 3] =
     [&["train", "training"], &["valid", "validation", "val", "dev"], &["test", "testing"]];
 /// When one split is there in several formats, the earliest of these is read.
@@ -36,7 +37,17 @@ pub fn find_splits(folder: &Path) -> Result<Splits> {
             }
         }
         names.retain(|name| !name.starts_with('.'));
+        let pattern = |name: &String| shard_pattern(name).map(|shard| shard.0);
+        let patterns: Vec<_> = names.iter().map(pattern).collect();
+        for (name, own) in names.iter_mut().zip(&patterns) {
+            if let Some(shared) =
+                own.as_ref().filter(|_| patterns.iter().filter(|other| *other == own).nth(1).is_some())
+            {
+                name.clone_from(shared);
+            }
+        }
         names.sort();
+        names.dedup();
         folders.sort();
         let name =
             |split| choose(&names, split).transpose().or_else(|| choose(&folders, split).transpose()).transpose();
@@ -45,7 +56,12 @@ pub fn find_splits(folder: &Path) -> Result<Splits> {
             true => error!("the folder has no files, nor folders of parts named like day=1"),
             false => error!("the folder has no train file, such as train.csv: name one of {}", listed(&names)),
         };
-        Ok(Splits { train: path(0)?.ok_or_else(no_train)?, valid: path(1)?, test: path(2)? })
+        match path(0)? {
+            Some(train) => Ok(Splits { train, valid: path(1)?, test: path(2)? }),
+            // A repository keeps its splits one folder down.
+            None if folder.join(DATA).is_dir() && !folder.ends_with(DATA) => find_splits(&folder.join(DATA)),
+            None => Err(no_train()),
+        }
     };
     find().map_err(|error: super::InputError| error.in_file(&folder.display().to_string()))
 }
@@ -61,7 +77,7 @@ pub fn files_of(path: &Path) -> Vec<PathBuf> {
         Ok(Splits { train, valid, test }) => [Some(train), valid, test],
         Err(_) => [Some(path.to_owned()), None, None],
     };
-    let files = |table: PathBuf| match table.is_dir() {
+    let files = |table: PathBuf| match table.is_dir() || shards_of(&table).is_some() {
         true => find_parts(&table).into_iter().flatten().map(|part| part.path).collect(),
         false => vec![table],
     };
@@ -92,6 +108,7 @@ fn choose(names: &[String], split: usize) -> Result<Option<&String>> {
         let lower = name.to_lowercase();
         let unzipped = lower.strip_suffix(".gz").unwrap_or(&lower);
         let (stem, extension) = unzipped.rsplit_once('.').unwrap_or((unzipped, ""));
+        let stem = stem.strip_suffix("-*").unwrap_or(stem);
         let extension = if SPLIT_WORDS[split].contains(&extension) { "" } else { extension };
         files.extend(EXTENSIONS.iter().position(|&known| known == extension).map(|rank| (rank, name, stem.to_owned())));
     }

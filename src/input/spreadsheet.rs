@@ -1,6 +1,6 @@
 //! Workbooks. A sheet becomes the text that saving it as a table would give, with its dates and numbers in full.
 
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{BufReader, Cursor, Read};
 
 use calamine::{Data, ExcelDateTime, Reader, SheetType, SheetVisible, Sheets};
 use jiff::{SignedDuration, civil::Date};
@@ -29,9 +29,7 @@ fn too_large() -> InputError {
 
 pub fn read(bytes: &[u8], collector: &mut Collector) -> Result<()> {
     let mut room = limits::unpacked_bytes(bytes.len() as u64).min(limits::DOCUMENT_BYTES as u64);
-    if bytes.starts_with(b"PK") {
-        check_archive(bytes, room)?;
-    }
+    let may_merge = !bytes.starts_with(b"PK") || check_archive(bytes, room)?;
     let sheets = || {
         let other = |_| {
             error!("this is a zip archive, or a spreadsheet that is locked or damaged: unpack it, or save it as CSV")
@@ -45,13 +43,14 @@ pub fn read(bytes: &[u8], collector: &mut Collector) -> Result<()> {
         if names.is_empty() {
             bail!("choose one of the sheets {} with --key", listed(workbook.sheet_names()));
         }
-        names.into_iter().map(|name| Ok((text_of(&mut workbook, &name, &mut room)?, name))).collect()
+        names.into_iter().map(|name| Ok((text_of(&mut workbook, &name, may_merge, &mut room)?, name))).collect()
     };
     let sheets: Result<Vec<_>> =
         crate::error::catch_quietly(sheets).unwrap_or_else(|| Err(damaged("it cannot be decoded")));
     let mut sheets = sheets?;
     let count = sheets.len();
-    let holds_events = |text: &String| table::has_events(&mut Lines::new(Box::new(text.as_bytes())), collector);
+    let holds_events =
+        |text: &String| table::has_events(&mut Lines::new(Box::new(text.as_bytes())), separator(text), collector);
     match sheets.iter().any(|sheet| holds_events(&sheet.0)) {
         true => sheets.retain(|sheet| holds_events(&sheet.0)),
         // The fullest one gives the most useful refusal.
@@ -59,22 +58,33 @@ pub fn read(bytes: &[u8], collector: &mut Collector) -> Result<()> {
     }
     let names: Vec<&str> = sheets.iter().map(|sheet| sheet.1.as_str()).collect();
     let (text, name) = &sheets[splits::choose_named(&names, "sheets", collector)?];
-    table::read(&mut Lines::new(Box::new(text.as_bytes())), collector)?;
+    table::read(&mut Lines::new(Box::new(text.as_bytes())), separator(text), collector)?;
     collector.source.format = format!("spreadsheet, sheet {}", quoted(name));
     collector.source.skip("other sheets", count as u64 - 1);
     Ok(())
 }
 
-/// Unpacks everything once, since the sizes that an archive states may be false.
-fn check_archive(bytes: &[u8], mut room: u64) -> Result<()> {
+/// A sheet of one column may hold the lines of a CSV file that was opened with the wrong separator.
+fn separator(text: &str) -> Option<u8> {
+    text.contains('\t').then_some(b'\t')
+}
+
+/// Unpacks everything once, since the sizes that an archive states may be false. Returns whether any cells are merged,
+/// which saves most workbooks a further pass.
+fn check_archive(bytes: &[u8], mut room: u64) -> Result<bool> {
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
-    let limit = room;
+    let (limit, mut merges, mut block) = (room, false, vec![]);
     for index in 0..archive.len() {
-        let mut entry = archive.by_index(index).map_err(damaged)?.take(room + 1);
-        room = room.checked_sub(io::copy(&mut entry, &mut io::sink()).map_err(damaged)?).ok_or_else(too_large)?;
+        let mut entry = archive.by_index(index).map_err(damaged)?;
+        while entry.by_ref().take(1 << 16).read_to_end(&mut block).map_err(damaged)? > 0 {
+            room = room.checked_sub(block.len() as u64).ok_or_else(too_large)?;
+            // The word comes several times over, so the end of a block cannot hide it.
+            merges |= memchr::memmem::find(&block, b"mergeCell").is_some();
+            block.clear();
+        }
     }
     let repeated = archive.by_name("content.xml").map_or(Ok(0.0), repeated_bytes)?;
-    if repeated > limit as f64 { Err(too_large()) } else { Ok(()) }
+    if repeated > limit as f64 { Err(too_large()) } else { Ok(merges) }
 }
 
 /// OpenDocument says how often a cell and a row repeat, and the library makes every copy that is not blank.
@@ -105,7 +115,7 @@ fn repeated_bytes(content: impl Read) -> Result<f64> {
 }
 
 /// Tab-separated, with a line for each row. `room` is how many bytes it may take.
-fn text_of(workbook: &mut Workbook, name: &str, room: &mut u64) -> Result<String> {
+fn text_of(workbook: &mut Workbook, name: &str, may_merge: bool, room: &mut u64) -> Result<String> {
     let (mut cells, mut size, mut corner) = (vec![], 0, (0, 0));
     let mut add = |place: (u32, u32), value: &Data| {
         let text = cell_text(value);
@@ -126,6 +136,24 @@ fn text_of(workbook: &mut Workbook, name: &str, room: &mut u64) -> Result<String
         let range = workbook.worksheet_range(name).map_err(damaged)?;
         let (top, left) = range.start().unwrap_or_default();
         range.used_cells().try_for_each(|(row, column, value)| add((top + row as u32, left + column as u32), value))?;
+    }
+    cells.sort_by_key(|cell| cell.0);
+    let merged = match workbook {
+        Sheets::Xlsx(workbook) if may_merge => workbook.merge_cells_by_sheet_name(name).map_err(damaged)?,
+        Sheets::Xls(workbook) => workbook.merge_cells_by_sheet_name(name).map_err(damaged)?,
+        _ => vec![],
+    };
+    // A cell that is merged downwards holds for each of its rows.
+    let own = cells.len();
+    for region in merged {
+        let Ok(at) = cells[..own].binary_search_by_key(&region.start, |cell| cell.0) else { continue };
+        for row in (region.start.0..region.end.0.min(corner.0)).map(|above| above + 1) {
+            size += cells[at].1.len() as u64;
+            if size > *room {
+                return Err(too_large());
+            }
+            cells.push(((row, region.start.1), cells[at].1.clone()));
+        }
     }
     cells.sort_by_key(|cell| cell.0);
     cells.dedup_by_key(|cell| cell.0);

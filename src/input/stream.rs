@@ -104,7 +104,7 @@ impl<'a> Stream<'a> {
         let named = |label: &str| {
             Encoding::for_label(label.as_bytes()).ok_or_else(|| error!("the encoding {} is unknown", quoted(label)))
         };
-        let encoding = encoding.map_or(Ok(UTF_8), named)?;
+        let encoding = encoding.map_or_else(|| Ok(declared_encoding(&self.bytes.head).unwrap_or(UTF_8)), named)?;
         let mut decoder = DecodeReaderBytesBuilder::new();
         let text =
             Peeked::new(decoder.encoding(Some(encoding)).bom_override(true).strip_bom(true).build(self.bytes.reader))?;
@@ -113,6 +113,14 @@ impl<'a> Stream<'a> {
         }
         Ok(text)
     }
+}
+
+/// The one that an XML file names. If the name can be read as it stands, the file is not UTF-16, whatever it says.
+fn declared_encoding(head: &[u8]) -> Option<&'static Encoding> {
+    let Ok(quick_xml::events::Event::Decl(declaration)) = quick_xml::Reader::from_reader(head).read_event() else {
+        return None;
+    };
+    Some(Encoding::for_label(declaration.encoding()?.ok()?.as_bytes())?.output_encoding())
 }
 
 struct Gunzip<R> {

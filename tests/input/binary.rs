@@ -102,6 +102,19 @@ fn a_folder_of_parts_is_one_table() {
     add("splits/train/node=d/part-0.csv", b"time,other\n2,1\n");
     assert!(load("splits", "").err().unwrap().to_string().contains("node=d/part-0.csv: there is no column \"case\""));
 
+    add("dask/0.part", b"case,time,node\n1,5,a\n");
+    add("dask/1.part", b"case,time,node\n1,6,b\n");
+    assert_eq!(read("dask", ""), "1: a@0 b@1");
+
+    add("hub/README.md", b"# Events\n");
+    add("hub/data/train-00000-of-00003-0a.csv", b"case,time,node\n1,5,a\n");
+    add("hub/data/train-00001-of-00003-1b.csv", b"case,time,node\n1,6,b\n");
+    assert!(load("hub", "").err().unwrap().to_string().contains("2 shards, and their names say 3"));
+    add("hub/data/train-00002-of-00003-2c.csv", b"case,time,node\n2,6,b\n");
+    add("hub/data/test-00000-of-00001-3d.csv", b"case,time,node\n3,6,b\n");
+    assert_eq!(read("hub", ""), "1: a@0 b@1 | 2: b@0");
+    assert_eq!(grpp_gpu::input::files_of(&folder.path().join("hub")).len(), 4);
+
     ["unrelated/a.csv", "unrelated/b.csv"].iter().for_each(|name| add(name, b"time,node\n1,a\n"));
     add("days/_delta_log/0.json", b"{}");
     assert!(load("unrelated", "").is_err() && load("days", "").is_err());
@@ -119,6 +132,11 @@ fn spreadsheets_give_their_sheet_of_events() {
     assert_refused(sample("two-sheets.xlsx"), "", None, "--key");
     assert_reads(sample("two-sheets.xlsx"), "--key apart", "1: a@0 b@3600");
     assert_reads(sample("two-sheets.xlsx"), "--key lengths", "1: a@0 b@86400");
+}
+
+#[test]
+fn a_sheet_may_have_merged_cells_and_cells_of_several_lines() {
+    assert_reads(sample("merged.xlsx"), "", "7: a@0 b@1 | 9: a@0");
 }
 
 #[test]

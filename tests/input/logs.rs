@@ -34,7 +34,7 @@ fn xes_is_read_by_its_standard_keys() {
     assert_refused(XES.trim_end_matches("</log>"), "", None, "cut off");
     let latin: Vec<u8> =
         XES.replace("UTF-8", "ISO-8859-1").bytes().map(|it| if it == b'f' { 0xe9 } else { it }).collect();
-    assert_reads(latin, "--encoding latin1", "éirst: a & b@0 c@1.5 | second: c@0");
+    assert_reads(latin, "", "éirst: a & b@0 c@1.5 | second: c@0");
 }
 
 #[test]
@@ -46,6 +46,11 @@ fn nested_keys_are_joined_with_dots() {
     assert_reads(format!("{a}\n{b}\n"), "", "t: a@0 b@2");
     assert_reads(format!("{a}\n{b}\n"), "--node-column event.kind", "t: x@0 x@2");
     assert_reads(format!("{a}\n{{\"@timestamp\": 2}}\n{b}\n"), "--where event.kind=x", "t: a@0 b@2");
+    assert_reads(
+        r#"[{"@timestamp": 2, "type": 1}, {"@timestamp": 3, "type": 2, "log": {"level": 7}}]"#,
+        "--where log.level=7",
+        "1: 2@0",
+    );
     let search = format!(r#"{{"took": 1, "hits": {{"hits": [{{"_source": {a}}}, {{"_source": {b}}}]}}}}"#);
     assert_reads(search, "", "t: a@0 b@2");
     assert_reads(format!(r#"{{"id": 1, "start_time": 9, "label": "x", "events": [{a}]}}"#), "", "t: a@0");

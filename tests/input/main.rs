@@ -60,6 +60,12 @@ fn assert_refused(bytes: impl AsRef<[u8]>, flags: &str, line: impl Into<Option<u
     assert_eq!(error.line, line.into(), "{error}");
 }
 
+#[track_caller]
+fn assert_warns(bytes: impl AsRef<[u8]>, flags: &str, words: &str) {
+    let warnings = read(bytes, flags).source.warnings.join("; ");
+    assert!(warnings.contains(words), "{warnings}\nlacks: {words}");
+}
+
 fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = GzEncoder::new(vec![], Compression::default());
     encoder.write_all(bytes.as_ref()).unwrap();

@@ -102,6 +102,65 @@ fn cells_that_the_header_does_not_name() {
 }
 
 #[test]
+fn a_list_past_the_header_never_hides_a_comma_that_needed_quotes() {
+    let ragged = "user,item,time,features\ns1,b,3.5,0.1,nan,2\ns2,c,7,0.1\ns1,a,2,nan,0.2\n";
+    assert_reads(ragged, "", EXPECTED);
+    assert_refused("node,time,amount\na,0,3,3\nb,0,5,6\n", "", 2, "needs quotes");
+    assert_refused("node,time,features\na,0,3,3\nb,0,5,6\n", "", 2, "needs quotes");
+    assert_refused("case,time,node\ns,1,Level 2,100\ns,2,Level 2,200\n", "", 2, "needs quotes");
+    assert_refused("node,time,amount\nLevel 2,100,5.5,3.5\nLevel 2,200,6.5,1.5\n", "", 2, "needs quotes");
+    assert_refused("time,node,features\n1,Ann,0.1,0.2\n2,Smith, Jo,0.1,0.2\n", "", 3, "needs quotes");
+}
+
+#[test]
+fn tables_as_r_writes_them() {
+    let subset = "time mark mag\n2 100 1 0.1\n4 105 0 0.2\n";
+    for text in [subset.to_owned(), subset.replace(' ', "\t")] {
+        assert_reads(&text, "", "1: 1@0 0@5");
+        assert_warns(&text, "", "taken for the row's name");
+    }
+    assert_refused("time mark\n100 1 0.1\n105 0 0.2\n", "", 2, "3 cells");
+    assert_reads("\"time\" \"node\"\n\"1\" 5 \"say \\\"hi\\\" x\"\n", "", "1: say \"hi\" x@0");
+    assert_reads("\"time\",\"node\"\n5,\"C:\\\"\n", "", "1: C:\\@0");
+    let spans = "case start end node\n1 s 2024-01-31 10:00:00 2024-01-31 10:00:05 a\n2 s 2024-01-31 10:01:00 NA b\n";
+    assert_reads(spans, "--time-column start", "s: a@0 b@60");
+    for flags in ["--node-column none", "--node-column none --time-column x"] {
+        assert_reads("\"x\"\n\"1\" 110\n\"2\" 200\n", flags, "1: event@0 event@90");
+    }
+}
+
+#[test]
+fn a_log_needs_only_the_words_that_are_asked_for() {
+    let flags = "--time-column 1 --time-column 2 --time-column 3 --node-column 5 --time-format '%b %d %T'";
+    for messages in [["opened for x", "", "closed"], ["\"open", "user=a, tty=b; x", "a|b, \"c"], ["a,b", "c,d", "e,f"]]
+    {
+        let line = |(at, message)| format!("Mar  9 10:00:0{at} host n{at} {message}\n");
+        let log: String = messages.iter().enumerate().map(line).collect();
+        assert_reads(&log, flags, "1: n0@0 n1@1 n2@2");
+        assert_refused(log + "Mar  9 10:00:09 host\n", flags, 4, "cut off");
+    }
+    assert_reads(
+        "2024-01-31 10:00:00,5 a x\n2024-01-31 10:00:01,5 b x y\n",
+        "--time-column 1 --node-column 3",
+        "1: a@0 b@1",
+    );
+    let titled = "Logs begin\n1 a x y\n2 b x \"y\n3 c x y\"\n";
+    assert_reads(titled, "--time-column 1 --node-column 2", "1: a@0 b@1 c@2");
+    assert_reads("1\ta b\n2\tc d\n", "--time-column 1 --node-column 2", "1: a b@0 c d@1");
+    assert_warns("s,1,a,x\ns,2,b,x\ns,3,c,x,y\n", NUMBERED, "differ in length from line 3");
+    assert_refused("s 1 a\ns 2 b\ns 3 room 7\n", NUMBERED, 3, "needs quotes");
+}
+
+#[test]
+fn the_lines_of_a_quoted_cell_do_not_choose_the_separator() {
+    let rows = "1\ta\t\"x,\ny,z;\nw,v\"\n2\tb\t\"x,\ny,z;\nw,v\"\n";
+    assert_reads(format!("time\tnode\tnote\n{rows}"), "", "1: a@0 b@1");
+    assert_reads(rows, "--time-column 1 --node-column 2", "1: a@0 b@1");
+    assert_reads("time,node\n1,\"a\n;b\"\n", "", "1: a\n;b@0");
+    assert_reads(format!("\"Weekly report\n{CLEAN}"), "", EXPECTED);
+}
+
+#[test]
 fn a_plain_list_of_times() {
     let (none, expected) = ("--node-column none", "1: event@0 event@90");
     assert_refused("time,price\n10,3.5\n", "", 1, "--node-column, which may be none");
@@ -109,6 +168,7 @@ fn a_plain_list_of_times() {
     for text in [
         "Date,today\n\ntime,price\n10,3.5\n100,4\n",
         "10\n100\n",
+        "[10, 100]",
         "arrival\n10,5\n100,5\n",
         "when\n2024-01-31 10:00:00\n2024-01-31 10:01:30\n",
     ] {

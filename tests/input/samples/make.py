@@ -99,3 +99,7 @@ write_workbook(
     lengths=grid(["time", "node"], [timedelta(hours=1), "a"], [timedelta(hours=25), "b"]),
 )
 write_workbook("far-corner", log={1: {"A": "time"}, 1_000_000: {"XFD": "node"}})
+
+# pandas merges the cells of an index that repeat.
+notes = pd.DataFrame({"case": [7, 7, 9], "time": [1, 2, 3], "node": list("aba"), "note": "Hello,\nthanks, Ann;\nbye,"})
+notes.set_index(["case", "time"]).to_excel(HERE / "merged.xlsx")
