@@ -178,7 +178,8 @@ impl<'a> Collector<'a> {
                 match columns.date.is_none() || is_time_of_day(cell(columns.time)) {
                     true => times.parse(joined.trim_end(), *line),
                     false => Err(InputError::new(format!(
-                        "the time beside the date is not like 18:30:00: use one column alone with --time-column, or {}",
+                        "the time beside the date is not like 18:30:00: {}. If one column holds the whole time, name \
+                         it with --time-column",
                         time_format::advice(joined.trim_end())
                     ))),
                 }

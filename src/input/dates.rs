@@ -132,6 +132,9 @@ pub fn format(pattern: &str, Date { time, offset }: Date) -> Option<String> {
     } else {
         pattern
     };
+    // After a colon, fewer than three digits would be read back as milliseconds.
+    let is_millis = local.subsec_nanosecond() % 1_000_000 == 0;
+    let pattern = &if is_millis { pattern.replace(":%f", ":%3f") } else { pattern.into() };
     let text = if pattern.contains("%S") || pattern.contains("%s") || local.time() == civil::Time::MIN {
         parts.to_string(pattern)
     } else if pattern.contains("%M") {

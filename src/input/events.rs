@@ -120,6 +120,11 @@ impl EventsBuilder {
         Spread { rows: self.rows.len(), distinct: self.nodes.names.len() }
     }
 
+    /// Each row's sequence and time, in the order that they were given.
+    pub(super) fn given(&self) -> impl Iterator<Item = (u32, Time)> {
+        self.rows.iter().map(|row| (row.sequence, row.time))
+    }
+
     pub(super) fn correct_time(&mut self, row: usize, time: Time) {
         self.rows[row].time = time;
     }

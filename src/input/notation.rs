@@ -121,8 +121,18 @@ impl Candidate {
         self.notation == Notation::Date(DateOrder::Ymd) && self.span() >= 27.0 * 365.0 * 86_400.0
     }
 
+    /// 2 if this notation leaves all rows in order, either way round, and 1 if only those of each sequence.
+    pub fn orderliness(&self, builder: &EventsBuilder) -> usize {
+        let mut rows: Vec<_> = builder.given().collect();
+        self.corrections.iter().for_each(|&(row, time)| rows[row].1 = time);
+        let whole = rows.is_sorted_by(|a, b| a.1 <= b.1) || rows.is_sorted_by(|a, b| a.1 >= b.1);
+        rows.sort_by_key(|row| row.0);
+        let each = rows.is_sorted() || rows.is_sorted_by(|a, b| a.0 != b.0 || a.1 >= b.1);
+        usize::from(whole) + usize::from(each)
+    }
+
     /// Puts this notation's times in the builder, and returns their clock.
-    pub fn apply(&self, builder: &mut EventsBuilder, plain: &PlainDates) -> Result<Clock> {
+    pub fn apply(&self, builder: &mut EventsBuilder, plain: &PlainDates, warnings: &mut Vec<String>) -> Result<Clock> {
         self.corrections.iter().for_each(|&(row, time)| builder.correct_time(row, time));
         let dates = |pattern: &String| {
             Clock::with_pattern(pattern, self.first_offset.flatten()).with_varying_offset(self.offset_varies)
@@ -136,7 +146,10 @@ impl Candidate {
                 longest.map_or_else(Clock::numbers, dates)
             }
             Notation::Pattern(pattern) => {
-                let times = self.cyclic.as_ref().map_or(Ok(vec![]), |(cycle, rows)| cycle.unroll(rows))?;
+                let (times, warning) = self.cyclic.as_ref().map_or(Ok(Default::default()), |(cycle, rows)| {
+                    cycle.unroll(rows, &builder.given().map(|row| row.0).collect::<Vec<_>>())
+                })?;
+                warnings.extend(warning);
                 times.iter().enumerate().for_each(|(row, &time)| builder.correct_time(row, time));
                 dates(pattern).with_custom_pattern(times.into_iter().max())
             }

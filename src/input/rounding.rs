@@ -30,9 +30,11 @@ impl Rounding {
 
     /// Whether the times are rounded, if that is allowed. An exact time is sometimes as round, so most must be.
     pub fn check(&self, rows: usize) -> Result<bool> {
-        let advice = "export the times again in full, or pass --decimal point to take them as they are";
         match self.first.as_ref().filter(|_| 2 * self.count > rows) {
             Some((text, line)) if !self.is_allowed => {
+                let mark = if text.contains(',') { "comma" } else { "point" };
+                let advice =
+                    format!("export the times again in full, or pass --decimal {mark} to take them as they are");
                 Err(error!("the time {} {LOST}: {advice}", quoted(text)).at_line(*line))
             }
             first => Ok(first.is_some()),

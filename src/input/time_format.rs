@@ -26,10 +26,13 @@ const USUAL: &[&str] = &[
     "%b %d %H:%M:%S%.f",
     "%y%m%d %H%M%S",
     "%Y%m%d %H%M%S",
+    "%Y-%m-%d %H%M%S",
     "%m-%d %H:%M:%S%.f",
     "%m.%d %H:%M:%S%.f",
     "%Y%m%d-%H:%M:%S:%f",
     "%Y-%m-%d-%H.%M.%S%.f",
+    "%a %b %d %H:%M:%S %Z %Y",
+    "%Y-%m-%d %H:%M:%S%.f %Z",
 ];
 
 /// What a pattern leaves out, so that its times come round again.
@@ -73,7 +76,8 @@ pub fn expanded(pattern: &str) -> String {
 
 pub fn parse(pattern: &str, text: &str) -> Result<(Local, Option<Cycle>)> {
     let wrong = |cause: jiff::Error| error!("{cause}");
-    let parts = BrokenDownTime::parse(pattern, &*padded(pattern, text)).map_err(wrong)?;
+    let text = with_whole_millis(pattern, text)?;
+    let parts = BrokenDownTime::parse(pattern, &*padded(pattern, &text)).map_err(wrong)?;
     if let Some(instant) = parts.timestamp() {
         return Ok((Local(Offset::UTC.to_datetime(instant), Some(0)), None));
     }
@@ -91,6 +95,18 @@ pub fn parse(pattern: &str, text: &str) -> Result<(Local, Option<Cycle>)> {
         bail!("the year {} is too early: %y reads a year of two digits", local.year());
     }
     Ok((Local(local, dates::offset_of(&parts, pattern)), cycle))
+}
+
+/// A colon is no decimal mark: loggers put a count of milliseconds after it, so `:5` is not `:500`.
+fn with_whole_millis<'a>(pattern: &str, text: &'a str) -> Result<Cow<'a, str>> {
+    let field = pattern.split(':').skip(1).position(|field| field.starts_with("%f") || field.starts_with("%3f"));
+    let Some((colon, _)) = field.and_then(|field| text.match_indices(':').nth(field)) else { return Ok(text.into()) };
+    let (start, rest) = text.split_at(colon + 1);
+    Ok(match rest.bytes().take_while(u8::is_ascii_digit).count() {
+        2 if rest.starts_with('0') => bail!("after a colon %f is milliseconds, so write %2f for hundredths"),
+        digits @ (1 | 2) => [start, &"00"[digits - 1..], rest].concat().into(),
+        _ => text.into(),
+    })
 }
 
 /// Puts back the zeros that `011215` loses when it is taken for a number, or it would be read as 11:21:05.
@@ -120,36 +136,58 @@ impl Cycle {
         86_400.0 * if self == Self::Year { 365.25 } else { 1.0 }
     }
 
-    /// Gives each row the year, or the day, that puts it nearest to the row before, so that a log runs on past New
-    /// Year or midnight. That is sound if the rows are in order, or if all lie within half a cycle.
-    pub fn unroll(self, rows: &[Local]) -> Result<Vec<Time>> {
+    /// Gives each row its year or its day, so that a sequence runs on past New Year or midnight. Says so if any does.
+    pub fn unroll(self, rows: &[Local], sequences: &[u32]) -> Result<(Vec<Time>, Option<String>)> {
         let positions: Vec<f64> = rows.iter().map(|row| row.date().time.to_f64() / self.seconds()).collect();
-        let ascends = positions.is_sorted();
-        let (mut turns, mut place, mut span, mut steps) = (vec![0], 0.0, [0f64; 2], [0f64; 2]);
-        for pair in positions.windows(2) {
-            let wrap = if ascends { 0.0 } else { (pair[0] - pair[1]).round() };
-            let step = pair[1] - pair[0] + wrap;
-            turns.push(turns[turns.len() - 1] + wrap as i32);
-            place += step;
-            (span, steps) = ([span[0].min(place), span[1].max(place)], [steps[0].min(step), steps[1].max(step)]);
-        }
-        let name = self.name();
-        if span[1] - span[0] > 0.5 && steps[0] < -DISORDER && steps[1] > DISORDER {
-            bail!(
-                "the times have no {name} and are out of order, so it cannot be told: sort the rows, or add the {name}"
-            );
+        let mut order: Vec<usize> = (0..rows.len()).collect();
+        order.sort_by_key(|&row| sequences.get(row));
+        let groups = || order.chunk_by(|&a, &b| sequences.get(a) == sequences.get(b));
+        let step = |pair: &[usize]| positions[pair[1]] - positions[pair[0]];
+        // One step back in each sequence is a night or a New Year, and no sign that the latest rows come first.
+        let backward_lead = |group: &[usize]| {
+            let lead = group.windows(2).map(|pair| i64::from(step(pair) < 0.0) - i64::from(step(pair) > 0.0));
+            lead.sum::<i64>() - i64::from(group.len() > 1)
+        };
+        let direction = if groups().map(backward_lead).sum::<i64>() > 0 { -1 } else { 1 };
+        let (mut turns, mut wraps) = (vec![0i32; rows.len()], 0);
+        let onward = |pair: &[usize]| f64::from(direction) * step(pair);
+        for group in groups().filter(|group| group.windows(2).any(|pair| onward(pair) < 0.0)) {
+            for pair in group.windows(2) {
+                let wrap = i32::from(onward(pair) < -DISORDER) - i32::from(onward(pair) > 1.0 - DISORDER);
+                (turns[pair[1]], wraps) = (turns[pair[0]] + direction * wrap, wraps + wrap);
+            }
         }
         // The year is a leap year only if a row shows it.
-        let leap_day = rows.iter().zip(&turns).find(|(row, _)| (row.0.month(), row.0.day()) == (2, 29));
-        let start = leap_day.map_or_else(|| 1 - turns.iter().min().unwrap_or(&0), |(_, turns)| -turns);
-        let times = rows.iter().zip(turns).map(|(row, turns)| row.turned(self, start + turns));
-        times.collect::<Option<_>>().ok_or_else(|| error!("the times have no {name}, and fit no calendar: add it"))
+        let leap_start = |group: &[usize]| {
+            group.iter().find(|&&row| (rows[row].0.month(), rows[row].0.day()) == (2, 29)).map(|&row| -turns[row])
+        };
+        let usual_start = leap_start(&order).unwrap_or_else(|| 1 - turns.iter().min().unwrap_or(&0));
+        let (name, mut times) = (self.name(), vec![Time::default(); rows.len()]);
+        for group in groups() {
+            let start = leap_start(group).unwrap_or(usual_start);
+            for &row in group {
+                let time = rows[row].turned(self, start + turns[row]);
+                times[row] = time.ok_or_else(|| error!("the times have no {name}, and fit no calendar: add it"))?;
+            }
+        }
+        let first = if direction < 0 { "latest" } else { "earliest" };
+        let warning = format!(
+            "the times have no {name}, so each sequence was taken to be {first} first, which changes the {name} {wraps} \
+             time(s); if the rows are out of order, sort them or add the {name}"
+        );
+        Ok((times, (wraps != 0 || direction < 0).then_some(warning)))
     }
+}
+
+/// No zone is known by its name, but a pattern may have the one in `text` as mere letters.
+pub fn with_zone_name(pattern: &str, text: &str) -> String {
+    let is_name = |word: &&str| word.len() > 2 && word.bytes().all(|byte| byte.is_ascii_uppercase());
+    pattern.replace("%Z", text.rsplit(|c: char| !c.is_alphabetic()).find(is_name).unwrap_or("%Z"))
 }
 
 /// How to get `text` read.
 pub fn advice(text: &str) -> String {
-    match USUAL.iter().find(|pattern| parse(pattern, text).is_ok()) {
+    match USUAL.iter().map(|pattern| with_zone_name(pattern, text)).find(|pattern| parse(pattern, text).is_ok()) {
         Some(pattern) if pattern.starts_with("%H") => {
             format!("repeat --time-column to join its date or, if there is none, pass --time-format '{pattern}'")
         }

@@ -1,6 +1,8 @@
 //! Reads a column of times. One value can have two readings (01/02/2024, 1,234), so every notation that has fitted so
 //! far stays in the running, and the whole column decides.
 
+use std::cmp::Ordering;
+
 use super::{
     Clock, DateOrder, Decimal, EventsBuilder, InputError, ReadOptions, Source, Time, Unit, durations,
     error::{Result, error, quoted},
@@ -21,6 +23,8 @@ pub struct TimeParser {
     first: (String, Option<u64>),
     /// The first value with two readings, and its line.
     doubt: Option<(String, Option<u64>)>,
+    /// Whether the year may come first or last, and one was chosen.
+    is_year_guessed: bool,
     rounding: Rounding,
     /// Characters before the decimals: in the newest time, and in the shortest before it.
     newest_width: usize,
@@ -59,6 +63,7 @@ impl TimeParser {
             rows: 0,
             first: Default::default(),
             doubt: None,
+            is_year_guessed: false,
             rounding: Rounding::new(options),
             newest_width: usize::MAX,
             least_width: usize::MAX,
@@ -94,7 +99,7 @@ impl TimeParser {
         self.rows += 1;
         if self.rows.is_power_of_two() && self.candidates.iter().any(Candidate::takes_days_for_years) {
             // The outcome is clear, so the other rows need not be read twice.
-            self.drop_unlikely_year_first();
+            self.place_year(&|_| 0);
         }
         Ok(time)
     }
@@ -121,18 +126,26 @@ impl TimeParser {
         source.reading.has_rounded_times = self.rounding.check(self.rows)?;
         let is_as_trained = self.prefer(|notation, trained| trained.contains(notation));
         self.prefer(|notation, _| *notation == Notation::CompactDate);
-        let year_may_be_first = self.drop_unlikely_year_first();
+        let is_tie = self.place_year(&|candidate| candidate.orderliness(builder));
         let winner = self.winner(is_as_trained)?;
-        let clock = winner.apply(builder, &self.plain)?.with_unit(self.unit);
+        let clock = winner.apply(builder, &self.plain, &mut source.warnings)?.with_unit(self.unit);
         let is_plain = matches!(winner.notation, Notation::Date(_)) && winner.patterns.is_empty();
         if !is_as_trained && !self.trained.is_empty() && !is_plain {
             source.warnings.push(format!("the times are {}, unlike those of training", clock.describe()));
         }
         let agreeing = self.candidates.iter().filter(|other| other.corrections == winner.corrections);
         source.reading.notations = agreeing.map(|candidate| candidate.notation.clone()).collect();
-        if year_may_be_first {
+        if self.is_year_guessed && (is_tie || !is_as_trained) {
+            let (read, other, flag) = match winner.notation {
+                Notation::Date(DateOrder::Ymd) => ("first", "last", "dmy or mdy"),
+                _ => ("last", "first", "ymd"),
+            };
             let first = quoted(&self.first.0);
-            source.warnings.push(format!("{first} was read with the year last; if it is first, pass --date-order ymd"));
+            source
+                .warnings
+                .push(format!("{first} was read with the year {read}; if it is {other}, pass --date-order {flag}"));
+        }
+        if is_tie {
             source.reading.notations.push(Notation::Date(DateOrder::Ymd));
         }
         source.reading.unit = self.unit.filter(|_| clock.is_numbers());
@@ -146,15 +159,28 @@ impl TimeParser {
         found
     }
 
-    /// Nearly every 31.01.24 is also a date in 2031. Mistaking days for years spreads the events out, so the year is
-    /// taken to come last unless that is what spreads them. Returns whether it was a tie, as within one day.
-    fn drop_unlikely_year_first(&mut self) -> bool {
+    /// Nearly every 31.01.24 is also a date in 2031. The reading that leaves the rows in better order wins. Failing
+    /// that, the year comes last unless that spreads the events out, as mistaking days for years does. Returns whether
+    /// nothing told them apart, as within one day.
+    fn place_year(&mut self, orderliness: &dyn Fn(&Candidate) -> usize) -> bool {
         let is_year_first = |candidate: &Candidate| candidate.notation == Notation::Date(DateOrder::Ymd);
         let Some(at) = self.candidates.iter().position(is_year_first) else { return false };
         let (year_first, others) = (&self.candidates[at], &self.candidates[..at]);
-        let differing = others.iter().filter(|other| other.corrections != year_first.corrections);
-        let span = differing.map(Candidate::span).reduce(f64::min).filter(|&span| span <= year_first.span());
-        span.is_some_and(|span| self.candidates.remove(at).span() == span)
+        let differing = || others.iter().filter(|other| other.corrections != year_first.corrections);
+        let Some(span) = differing().map(Candidate::span).reduce(f64::min) else { return false };
+        let (is_tighter, is_as_tight) = (span <= year_first.span(), span == year_first.span());
+        let order = match is_tighter && year_first.takes_days_for_years() {
+            // A spreadsheet that sorts day-first dates as text puts them in order for the wrong reading.
+            true => Ordering::Less,
+            false => Some(orderliness(year_first)).cmp(&differing().map(orderliness).max()),
+        };
+        match order {
+            Ordering::Greater => drop(self.candidates.drain(..at)),
+            Ordering::Equal if !is_tighter => return false,
+            _ => drop(self.candidates.remove(at)),
+        }
+        self.is_year_guessed = true;
+        order.is_eq() && is_as_tight
     }
 
     fn winner(&self, is_as_trained: bool) -> Result<&Candidate> {
@@ -184,6 +210,13 @@ impl TimeParser {
 
     fn refusal(&self, text: &str) -> InputError {
         let (value, first) = (quoted(text), quoted(&self.first.0));
+        if let Some(pattern) = self.format.as_ref().filter(|pattern| pattern.contains("%Z")) {
+            let literal = time_format::with_zone_name(pattern, text);
+            return error!(
+                "%Z cannot be read, since zones share names: if all times are in one zone, write out its name, as in \
+                 --time-format '{literal}'; else replace the names with offsets such as -0700, and use %z"
+            );
+        }
         let unfit = self.format.as_ref().and_then(|pattern| time_format::parse(pattern, text).err());
         match (text.parse::<f64>(), unfit) {
             _ if is_missing(text) => error!("the time is missing ({value})"),

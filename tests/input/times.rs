@@ -106,17 +106,64 @@ fn times_with_no_year_run_on_past_its_end() {
         "--time-format '%b %d'",
     );
     assert_eq!(days(&["Dec 31", "Jan 1"]), [1.0]);
-    assert_eq!(days(&["Jan 20", "Dec 21", "Jan 10"]), [20.0, 30.0]);
+    assert_eq!(days(&["Jan 20", "Jan 15", "Jan 10", "Dec 21", "Dec 11"]), [10.0, 30.0, 35.0, 40.0]);
+    assert_eq!(days(&["Dec 30", "Jan 1", "Dec 31", "Jan 2"]), [1.0, 2.0, 3.0]);
     assert_eq!(days(&["Jan 1", "Dec 1"]), [334.0]);
     assert_eq!(days(&["Jul 1", "Nov 1", "Mar 1", "Jul 1"]), [123.0, 243.0, 365.0]);
     assert_eq!(days(&["Feb 28", "Mar 1"]), [1.0]);
     assert_eq!(days(&["Dec 31", "Feb 29", "Mar 1"]), [60.0, 61.0]);
-    assert_refused(table(&["Jan 1", "May 1", "Mar 1", "Aug 1", "Dec 1"]), flag, None, "no year and are out of order");
+    assert_warns(table(&["Jan 1", "May 1", "Mar 1", "Aug 1", "Dec 1"]), flag, "if the rows are out of order");
     assert_eq!(gaps(&["23:59:00", "00:01:00"], "--time-format %T"), [120.0]);
 
     let Events { clock, origins, .. } = read(table(&["Dec 30"]), flag);
     assert_eq!(clock.parse_time("Jan 2").unwrap().since(origins[0]), 3.0 * 86400.0);
     assert!(clock.format(origins[0], 2.0 * 86400.0) == "Jan 01" && clock.parse_time("2024-01-02").is_err());
+}
+
+#[test]
+fn each_sequence_runs_forward_past_midnight() {
+    let (days, flag) = ("case,time,node\n1,08,a\n1,21,b\n2,08,a\n2,21,b\n", "--time-format %H");
+    assert_reads(days, flag, "1: a@0 b@46800 | 2: a@0 b@46800");
+    assert!(read(days, flag).source.warnings.is_empty());
+    let nights = "case,time,node\n1,17,a\n2,08,a\n1,09,b\n2,21,b\n";
+    assert_reads(nights, flag, "1: a@0 b@57600 | 2: a@0 b@46800");
+    assert_warns(nights, flag, "taken to be earliest first");
+    assert_eq!(gaps(&["09", "17", "09", "17"], flag), [8.0, 24.0, 32.0].map(|hours| hours * 3600.0));
+}
+
+#[test]
+fn the_order_of_the_rows_shows_where_the_year_is() {
+    for (dates, place) in
+        [(["19/11/15", "19/12/15", "20/01/15"], "first"), (["15/11/19", "15/12/19", "15/01/20"], "last")]
+    {
+        assert_eq!(gaps(&dates, ""), [30.0 * 86400.0, 61.0 * 86400.0]);
+        assert_warns(table(&dates), "", &format!("read with the year {place}"));
+    }
+    assert_warns(table(&["15/09/01", "16/04/02", "17/06/02"]), "", "--date-order ymd");
+    let cases = "case,time,node\n1,15/12/19,a\n1,15/01/20,b\n2,15/11/19,a\n2,15/12/19,b\n";
+    assert_reads(cases, "", "1: a@0 b@2678400 | 2: a@0 b@2592000");
+}
+
+#[test]
+fn digits_after_a_colon_are_milliseconds() {
+    let (times, flag) = (["1:2:3:5", "1:2:3:50", "1:2:3:500"], "--time-format %T:%f");
+    assert_eq!(gaps(&times, flag), [0.045, 0.495]);
+    let Events { clock, origins, .. } = read(table(&times), flag);
+    assert_eq!(clock.format(origins[0], 0.495), "01:02:03:500");
+    assert_refused(table(&["1:2:3:05"]), flag, 2, "%2f");
+    assert_eq!(gaps(&["1:2:3:05", "1:2:3:50"], "--time-format %T:%2f"), [0.45]);
+}
+
+#[test]
+fn the_advice_of_a_refusal_works() {
+    let rounded = ["1,56012E+12", "1,5602E+12"];
+    assert_refused(table(&rounded), "", 2, "--decimal comma");
+    assert_eq!(gaps(&rounded, "--decimal comma"), [8e7]);
+    assert_refused("Date,Time,node\n081109,235959,a\n", "", 2, "18:30:00: pass its pattern");
+    let (zoned, flag) =
+        (["Wed Mar 10 21:55:03 PDT 2021", "Wed Mar 10 21:55:04 PDT 2021"], "--time-format '%a %b %d %H:%M:%S PDT %Y'");
+    ["", &flag.replace("PDT", "%Z")].iter().for_each(|flags| assert_refused(table(&zoned), flags, 2, flag));
+    assert_eq!(gaps(&zoned, flag), [1.0]);
 }
 
 #[test]
