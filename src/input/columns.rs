@@ -110,11 +110,13 @@ impl Plan {
         let mut time = given(options.all_time_columns(), false)?;
         let mut node = given(options.node_column.iter().collect(), true)?;
 
-        let mut passed_over = vec![];
+        let (mut passed_over, mut claimed) = (vec![], vec![]);
         if let Some(roles) = trained {
+            claimed = claimed_by_name(&header, roles, [&sequence, &time, &node].map(Option::is_none));
             let mut recall = |role, known: &mut Option<Vec<usize>>, columns: &[Column]| {
                 if known.is_none() {
-                    let free = |column| header.find(column).filter(|found| !taken.contains(found));
+                    let free =
+                        |column| header.find(column).filter(|found| !taken.contains(found) && !claimed.contains(found));
                     *known = columns.iter().map(free).collect();
                     match known {
                         Some(found) => taken.extend(&*found),
@@ -127,6 +129,7 @@ impl Plan {
             // Training on one long sequence does not stop another file from holding many.
             roles.sequence.iter().for_each(|column| recall("sequence", &mut sequence, std::slice::from_ref(column)));
             passed_over.extend(roles.passed_over.iter().filter_map(|column| header.find(column)));
+            passed_over.retain(|column| !claimed.contains(column));
         }
 
         let (date, time) = match time {
@@ -139,7 +142,7 @@ impl Plan {
             time: time[0],
             rest_of_time: time[1..].to_vec(),
             node: node.as_ref().and_then(|found| found.first().copied()).unwrap_or(Columns::NO_NODE),
-            filters: filters(&header, options, &mut lacking)?,
+            filters: filters(&header, options, &claimed, &mut lacking)?,
         };
         let (guesses_sequence, guesses_node) = (sequence.is_none(), node.is_none());
         let follows_training = options.training.is_some();
@@ -178,6 +181,20 @@ impl Plan {
     }
 }
 
+/// Where a file lacks a role's column from training, the one named after the role has it, whatever a column of that
+/// name was for in training. `is_open` says which of sequence, time and node no flag gives.
+fn claimed_by_name(header: &Header, trained: &Roles, is_open: [bool; 3]) -> Vec<usize> {
+    let roles = [("sequence", trained.sequence.as_slice()), ("time", &trained.time), ("node", trained.node.as_slice())];
+    let mut claimed = vec![];
+    // A claim may leave another role without its column.
+    for ((role, columns), is_open) in roles.into_iter().zip(is_open).cycle().take(roles.len().pow(2)) {
+        if is_open && columns.iter().any(|column| header.find(column).is_none_or(|found| claimed.contains(&found))) {
+            claimed.extend(header.own(role));
+        }
+    }
+    claimed
+}
+
 /// The date's column, if the time of day is apart from it, and the time's.
 fn usual_time(header: &Header, taken: &[usize], format: Option<&str>) -> Result<(Option<usize>, Vec<usize>)> {
     let free = |key| header.own(key).filter(|column| !taken.contains(column));
@@ -194,6 +211,7 @@ fn usual_time(header: &Header, taken: &[usize], format: Option<&str>) -> Result<
 fn filters(
     header: &Header,
     options: &ReadOptions,
+    claimed: &[usize],
     lacking: &mut Vec<(&'static str, String)>,
 ) -> Result<Vec<(usize, Vec<String>)>> {
     let mut filters = BTreeMap::<_, Vec<_>>::new();
@@ -204,7 +222,7 @@ fn filters(
         filters.entry(header.lookup(column)?).or_default().push(value.trim().to_owned());
     }
     for (column, values) in options.trained_filters() {
-        match header.find(column) {
+        match header.find(column).filter(|found| !claimed.contains(found)) {
             Some(found) => _ = filters.entry(found).or_insert_with(|| values.clone()),
             None => lacking.push(("--where", quoted(&column.to_string()))),
         }

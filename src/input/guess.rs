@@ -56,7 +56,14 @@ impl Plan {
         if needs_sequence {
             columns.sequence = match self.sequence_among(&[&among(&[ACTOR])], &columns, spread)? {
                 None => self.sequence_from_id(spread)?,
-                actor => actor,
+                Some(actor) => {
+                    let id = self.id().filter(|&id| !self.passed_over.contains(&id) && spread(id).repeats());
+                    warnings.extend(id.map(|id| {
+                        let [taken, id] = [actor, id].map(|column| self.header.listed(&[column]));
+                        format!("{taken} was taken for the sequence, and {id} could be too (--sequence-column)")
+                    }));
+                    Some(actor)
+                }
             };
         }
         if self.guesses_node && columns.node_column().is_some() {
@@ -100,16 +107,31 @@ impl Plan {
             return Ok(by_name[0]);
         }
         let flaw = by_name.first().and_then(|&best| Some((header.listed(&[best]), spread(best).flaw()?)));
-        if let Some(fit) = ranks.iter().map(|group| without_flaws(group, spread)).find(|fit| !fit.is_empty()) {
+        // A flaw in the node's column is no reason to make nodes of the sequences.
+        let mut actors = header.ranked(&[&among(&[ACTOR])], &columns.with_roles(), false).concat();
+        actors.retain(|actor| needs_sequence && !by_name.contains(actor));
+        let fit =
+            |group: &Vec<usize>| without_flaws(group, spread).into_iter().filter(|it| !actors.contains(it)).collect();
+        if let Some(fit) = ranks.iter().map(fit).find(|fit: &Vec<usize>| !fit.is_empty()) {
             warnings.extend(flaw.map(|(name, flaw)| format!("{name} is not the node, since it {flaw}")));
             return header.only(&fit, "node");
         }
         let (node, used) = (header.only(by_name, "node")?, columns.used());
         let is_all_there_is = (0..header.names.len()).all(|column| column == node || used.contains(&column));
-        let is_meant = among(&SURE_NODE)(&header.keys[node]) || used.contains(&node);
-        if let Some((name, flaw)) = flaw.filter(|_| !is_meant && !is_all_there_is) {
+        // --where may be what made it constant.
+        if let Some((name, flaw)) = flaw.filter(|_| !used.contains(&node)) {
             let advice = "pass --node-column, which may be none for a plain list of times";
-            bail!("{name} is named like a node, but {flaw}: {advice}");
+            if is_all_there_is || among(&SURE_NODE)(&header.keys[node]) {
+                warnings.push(format!("{name} was taken for the node, though it {flaw} (--node-column)"));
+            } else if actors.is_empty() {
+                bail!("{name} is named like a node, but {flaw}: {advice}");
+            } else {
+                let actors = header.listed(&actors);
+                bail!(
+                    "{name} is named like a node, but {flaw}, and {actors} could be the sequence or the node: pass \
+                     --sequence-column and --node-column, either of which may be none"
+                );
+            }
         }
         Ok(node)
     }

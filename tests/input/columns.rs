@@ -44,3 +44,25 @@ fn ids_that_repeat_are_sequences() {
     assert_eq!(guess("id,event", 3000, |row| format!("{},{}", row % 2000, row % 5)).0, "id event");
     assert_eq!(guess("id,event", 3000, |row| format!("{row},{}", row % 5)).0, " event");
 }
+
+#[test]
+fn a_doubtful_choice_is_named() {
+    assert!(guess("activity,what", 30, |row| format!("login,{}", row % 3)).1.contains("though it is the same"));
+    assert!(guess("node,what", 30, |row| format!("x{row},{}", row % 3)).1.contains("though it is different"));
+    let (columns, warnings) = guess("id,event,user", 30, |row| format!("{},{},{}", row % 9, row % 4, row % 2));
+    assert!(columns == "user event" && warnings.contains("\"id\" could be too (--sequence-column)"));
+    let clock = "day,time,type\n2021-03-10,235959,a\n2021-03-11,000001,b\n";
+    assert_warns(
+        clock,
+        "",
+        "--time-column \"day\" --time-column \"time\", and pass its pattern, perhaps --time-format '%Y-%m-%d %H%M%S'",
+    );
+    assert_reads(clock, "--time-column day --time-column time --time-format '%Y-%m-%d %H%M%S'", "1: a@0 b@2");
+}
+
+#[test]
+fn a_constant_node_does_not_make_nodes_of_the_sequences() {
+    let clicks = table("user,type,value", 30, |row| format!("{},click,{row}", row % 9));
+    assert_refused(&clicks, "", 1, "--sequence-column and --node-column");
+    assert_eq!(read(&clicks, "--node-column type").origins.len(), 9);
+}

@@ -28,6 +28,18 @@ fn columns_and_conditions_carry_over_until_a_flag_overrules_them() {
 }
 
 #[test]
+fn a_column_named_after_a_role_has_it_where_the_trained_one_is_lacking() {
+    for trained in [
+        ("case,time,sender,node\n1,1,a,x\n", "--node-column sender --where node=x"),
+        ("node,time,sender\n1,1,a\n", "--sequence-column node --node-column sender"),
+        ("case,time,sequence\n1,1,a\n", "--sequence-column case --node-column sequence"),
+        ("node,ts,time\n1,1,a\n", "--sequence-column node --time-column ts --node-column time"),
+    ] {
+        assert_eq!(after(trained, "sequence,time,node\n0,0,a\n0,2,b\n", "").0, "0: a@0 b@2", "{trained:?}");
+    }
+}
+
+#[test]
 fn a_column_with_no_name_goes_by_its_place() {
     let trained = ("s,1,a\n", "--sequence-column 1 --time-column 2 --node-column 3");
     assert_eq!(after(trained, "t,5,b\nt,6,c\n", ""), quietly("t: b@0 c@1"));
