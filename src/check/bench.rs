@@ -57,8 +57,8 @@ pub struct Speed {
     pub profile: Vec<Timing>,
 }
 
-/// Takes some steps, and waits for them.
-pub type Steps<'a> = dyn FnMut(&mut dyn Device, usize) -> Result<()> + 'a;
+/// Takes some steps, waits for them, and returns the sum of their losses.
+pub type Steps<'a> = dyn FnMut(&mut dyn Device, usize) -> Result<f64> + 'a;
 
 pub struct Workload {
     shape: Shape,
@@ -136,11 +136,8 @@ impl Workload {
                 prefetch(taken - count..taken, builders(device), build, |index, step| {
                     learner.step(device, &step, index + 1, 0.001, 0.0, &Alone)
                 })?;
-                if learner.take_loss(device, &Alone)?.is_finite() {
-                    Ok(())
-                } else {
-                    Err(Error::Run("the loss is not finite".into()))
-                }
+                let loss = learner.take_loss(device, &Alone)?;
+                if loss.is_finite() { Ok(loss) } else { Err(Error::Run("the loss is not finite".into())) }
             };
             (work(device, &mut steps), build(0).1.columns.count)
         })
@@ -148,7 +145,7 @@ impl Workload {
 
     /// What one step adds to the device's counters, once its buffers exist.
     pub fn step_counters(&self, device: &mut dyn Device) -> Result<Counters> {
-        self.with_steps(device, |device, steps| steps(device, 2).and_then(|()| one_step(device, steps))).0
+        self.with_steps(device, |device, steps| steps(device, 2).and_then(|_| one_step(device, steps))).0
     }
 
     /// The least of a few steps' times, on a GPU that is counting its seconds.
@@ -171,7 +168,7 @@ impl Workload {
         let (speed, columns) = self.with_steps(device, |device, steps| {
             let mut time = |device: &mut dyn Device, count: usize| {
                 let start = Instant::now();
-                steps(device, count).map(|()| start.elapsed().as_secs_f64() / count as f64)
+                steps(device, count).map(|_| start.elapsed().as_secs_f64() / count as f64)
             };
             time(device, 1)?;
             let count = (0.3 / time(device, 2)?).clamp(1.0, 1000.0) as usize;
@@ -200,7 +197,7 @@ impl Workload {
 /// Waiting at the end of a round costs the same however many steps it has.
 fn one_step(device: &mut dyn Device, steps: &mut Steps) -> Result<Counters> {
     let first = device.counters();
-    let [second, third] = [1, 2].map(|count| steps(device, count).map(|()| device.counters()));
+    let [second, third] = [1, 2].map(|count| steps(device, count).map(|_| device.counters()));
     let (second, third) = (second?, third?);
     let step = |of: fn(Counters) -> usize| of(third) + of(first) - 2 * of(second);
     Ok(Counters {

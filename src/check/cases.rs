@@ -44,6 +44,7 @@ pub fn cases(seed: u64, random: usize, max_width: usize) -> Vec<Case> {
         (Kind::Nhp, 90, 44, vec![270, 30, 2, 1, 5], false, 0, 0.2),
         (Kind::Rmtpp, 333, 24, vec![150, 2, 1, 20], true, 0, 0.2),
         (Kind::Gbtpp, 901, 16, vec![150, 2, 1, 20], true, 70, 0.2),
+        (Kind::Nhp, 20, 160, vec![5, 3, 1], true, 0, 0.0),
     ];
     let drawn = (0..random).map(|index| {
         let draw = |counter: usize, count: usize| key.with(1000 + index).with(counter).below(count);

@@ -59,18 +59,20 @@ impl CheckedGpu {
             gpu.planner.variant = kept.unwrap_or(gpu.richest());
             return Ok(Some(gpu.planner.variant));
         }
-        let line = format!("checking {} for {kind} at --dim {width}; this is done once", gpu.info().name);
-        let (trials, kept) = match self.trials.take().filter(|trials| (trials.kind, trials.width) == (kind, width)) {
-            // A run scores with the variant that it trained with.
-            Some(trials) => (trials, kept.or(Some(gpu.planner.variant))),
-            None => (Trials::of(gpu, kind, width, || (self.note)(&line))?, kept),
-        };
-        let trials = self.trials.insert(trials);
+        // A run scores with the variant that it trained with.
+        let current = self.trials.take().filter(|trials| (trials.kind, trials.width) == (kind, width));
+        let kept = kept.or(current.as_ref().map(|_| gpu.planner.variant));
+        let is_new = current.is_none();
+        let trials = self.trials.insert(current.unwrap_or_else(|| Trials::remembered(gpu, kind, width)));
+        if is_new {
+            let line = format!("checking {} for {kind} at --dim {width}; this is done once", gpu.info().name);
+            trials.complete(gpu, || (self.note)(&line))?;
+        }
         let variant = match kept {
-            Some(kept) if trials.passes(gpu, kept, false)? => Some(kept),
+            Some(kept) if trials.trial(gpu, kept)?.fault.is_none() => Some(kept),
             _ => trials.best(),
         };
-        let portable_fault = || trials.all.iter().find(|trial| trial.variant == Variant::default())?.fault.clone();
+        let portable_fault = || trials.find(Variant::default())?.fault.clone();
         gpu.planner.variant = variant.ok_or_else(|| Error::Device(portable_fault().unwrap_or_default()))?;
         Ok(variant)
     }
@@ -83,6 +85,7 @@ impl Device for CheckedGpu {
             return Ok(None);
         }
         self.choose(kind, width, kept).or_else(|cause| {
+            self.trials = None;
             let mut cpu = pass_over(&self.info().name, cause, self.falls_back, &self.note)?;
             cpu.pad_to(self.mark());
             self.active = Active::Cpu(cpu);

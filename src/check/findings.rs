@@ -53,14 +53,15 @@ impl Findings {
     ) -> Result<()> {
         let (tolerance, distance_found) = (tolerance(half), distance(found, expected));
         let mut size = norm(expected).max(least_size * (expected.len() as f64).sqrt());
+        let check = half.map_or(check.to_owned(), |half| format!("{check}, {half:?}").to_lowercase());
+        let has_failed = self.failures().iter().any(|finding| finding.check == check);
         // That is slow, and only an error near the limit needs it. Any one draw may cancel too.
-        for draw in 0..3 {
+        for draw in 0..if has_failed { 0 } else { 3 } {
             if distance_found > size * tolerance / 4.0 {
                 let moved = distance(&again(Key(draw))?, expected);
                 size = if moved.is_finite() { size.max(moved / NUDGE) } else { size };
             }
         }
-        let check = half.map_or(check.to_owned(), |half| format!("{check}, {half:?}").to_lowercase());
         let index = self.0.iter().position(|finding| finding.check == check).unwrap_or(self.0.len());
         if index == self.0.len() {
             self.0.push(Finding { check, tolerance, comparisons: 0, error: -1.0, worst_at: String::new() });

@@ -74,14 +74,13 @@ impl Devices {
                 notes += "; it cuts long loops short, so work is split to fit, and refused if it cannot be";
             }
             let (model, width) = (Settings::default().model, self.dim.min(info.max_width));
-            let announce = || terminal::say(&format!("checking {}", info.name));
             if self.retune {
-                announce();
-                trials = Some(Trials::run(&mut gpu, model, width, true)?);
+                trials = Some(Trials::new(&gpu, model, width, true));
             } else if info.hardware_gpu && !gpu.is_trusted() {
-                trials = Some(Trials::of(&mut gpu, model, width, announce)?);
+                trials = Some(Trials::remembered(&gpu, model, width));
             }
-            Ok(())
+            let announce = || terminal::say(&format!("checking {}", info.name));
+            trials.as_mut().map_or(Ok(()), |trials| trials.complete(&mut gpu, announce))
         });
         if let Err(error) = &opened {
             notes = format!("cannot be used: {error}");

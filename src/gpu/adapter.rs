@@ -98,7 +98,10 @@ impl Adapter {
     /// `None` if there is no cache, or its folder cannot be made.
     pub(super) fn cache_file(&self, options: &Options, name: &str) -> Option<PathBuf> {
         let info = self.inner.get_info();
-        let adapter = format!("{} {} {} {} {}", info.name, info.vendor, info.device, info.backend, self.driver());
+        // Each card of a kind has its own place on the bus, and Metal's driver is the system's.
+        let wgpu::AdapterInfo { name: card, vendor, device, device_pci_bus_id: place, backend, .. } = info;
+        let system = sysinfo::System::kernel_version().filter(|_| backend == wgpu::Backend::Metal);
+        let adapter = format!("{card} {vendor} {device} {place} {backend} {} {system:?}", self.driver());
         let build = format!("{}-{:08x}", env!("CARGO_PKG_VERSION"), shader::fingerprint().0);
         let folder = options.cache.as_ref()?.join(format!("{build}-{:08x}", Key::of_text(&adapter).0));
         std::fs::create_dir_all(&folder).ok().map(|()| folder.join(name))

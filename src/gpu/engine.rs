@@ -11,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 use wgpu::{Buffer, BufferUsages as Usage};
 
+pub const OUT_OF_MEMORY: &str = "the GPU is out of memory; lower --batch-events or --dim";
 /// Each dispatch's `Args` starts on a multiple of this many 4-byte words, which suits every adapter.
 const ARGS_ALIGNMENT: usize = 64;
 /// For the dispatches of one submission.
@@ -76,7 +77,7 @@ impl Engine {
         let (on_error, on_loss) = (failure.clone(), failure.clone());
         device.on_uncaptured_error(Arc::new(move |error| {
             on_error.get_or_init(|| match error {
-                wgpu::Error::OutOfMemory { .. } => "the GPU is out of memory; lower --batch-events or --dim".to_owned(),
+                wgpu::Error::OutOfMemory { .. } => OUT_OF_MEMORY.to_owned(),
                 other => format!("the GPU reported an error: {other}"),
             });
         }));
@@ -124,7 +125,7 @@ impl Engine {
     }
 
     /// wgpu does not report a card's memory, so this tries.
-    pub fn can_allocate(&self, words: usize) -> bool {
+    pub fn can_allocate(&mut self, words: usize) -> bool {
         let scope = self.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
         let piece = self.max_words.min(1 << 26);
         let held: Vec<Buffer> =
@@ -132,7 +133,10 @@ impl Engine {
         let fits = pollster::block_on(scope.pop()).is_none();
         held.iter().for_each(Buffer::destroy);
         // Memory comes back only when the device is polled.
-        self.wait(None);
+        self.guarded(|engine| {
+            engine.wait(None);
+            Ok(())
+        });
         fits
     }
 

@@ -9,6 +9,7 @@ mod sums;
 mod unroll;
 
 pub use adapter::{Adapter, adapters};
+pub use engine::OUT_OF_MEMORY;
 pub use plan::{Dispatch, Planner, SUBMISSION_BUDGET, Workspace, work};
 pub use shader::{Shader, parse};
 pub use sums::{Sum, Waiting};
@@ -115,6 +116,7 @@ impl Gpu {
     /// Frees the memory that is not in use. A device that has failed is opened again, with nothing allocated.
     pub fn reset(&mut self) -> Result<()> {
         if self.engine.health().is_err() {
+            self.engine.lose_device();
             *self = Self::open(&self.adapter, self.options.clone())?;
         }
         self.engine.trim();

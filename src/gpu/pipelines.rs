@@ -124,7 +124,7 @@ impl Pipeline {
         let scopes =
             [wgpu::ErrorFilter::Validation, wgpu::ErrorFilter::Internal].map(|kind| device.push_error_scope(kind));
         let (label, source) = (Some(file), wgpu::ShaderSource::Wgsl(self.source.as_str().into()));
-        // SAFETY: the shaders are ours, their loops end, and the tests run them with every check on.
+        // SAFETY: the shaders are ours, their loops end, and a test runs them with every check on.
         let module = unsafe {
             device.create_shader_module_trusted(
                 wgpu::ShaderModuleDescriptor { label, source },

@@ -250,11 +250,15 @@ impl Planner {
         let share = (inputs / QUAD).div_ceil(parts);
         let registers = if file == "propagate" { WEIGHT_REGISTERS_BESIDE_STATES } else { WEIGHT_REGISTERS };
         let room = registers / if packed { 8 } else { 16 };
-        // A few held squares among many would cost more in registers than they save.
-        let held = if self.variant.held_weights && share <= 4 * room { share.min(room) } else { 0 };
-        // Windows share a workgroup to share its reads of the weights, or because the card is full anyway.
-        let alone = 2 * held >= share && spans.rows < 4 * self.full_card;
-        let slots = if alone { 1 } else { (THREADS / lanes(width)).min(4) };
+        // Only an invocation with one quad of outputs holds any, and a few squares among many would not pay.
+        let holds = self.variant.held_weights && outputs <= THREADS * QUAD && share <= 4 * room;
+        let held = if holds { share.min(room) } else { 0 };
+        // Windows share a workgroup to share its reads of the weights. With few of those, they do so only once the
+        // card is full, since held weights leave a multiprocessor no room for a second workgroup.
+        let slots = match 2 * held >= share {
+            true => 1 + usize::from(spans.rows > self.full_card),
+            false => (THREADS / lanes(width)).min(4),
+        };
 
         let (mut dispatches, mut matrix) = (Vec::new(), weight);
         if forward && held < share {

@@ -99,8 +99,10 @@ fn gradcheck_catches_errors_of_a_thousandth_and_names_their_kernels() {
     assert_eq!(failed, ["excite", "lstm_backward", "sum_rows"]);
 }
 
+type Notes = Arc<Mutex<Vec<String>>>;
+
 /// The device as the front ends open it, and the lines that it has for the user.
-fn open(options: Options, falls_back: bool) -> Option<(Result<Box<dyn Device>>, Arc<Mutex<Vec<String>>>)> {
+fn open(options: Options, falls_back: bool) -> Option<(Result<Box<dyn Device>>, Notes)> {
     let notes = Arc::new(Mutex::new(Vec::new()));
     let written = notes.clone();
     let note = Box::new(move |line: &str| written.lock().unwrap().push(line.to_owned()));
@@ -133,7 +135,8 @@ fn a_faulty_card_is_passed_over_or_refused() {
 fn a_wrong_variant_is_left_out_and_the_fastest_of_the_rest_is_taken() {
     let doubled: Edit = |_, source| source.replace("held[n] = weights;", "held[n] = 2.0 * weights;");
     let Some(mut gpu) = gpu_with(Options { matrix_units: false, ..edited(doubled) }) else { return };
-    let trials = Trials::run(&mut gpu, Kind::Nhp, 8, true).unwrap();
+    let mut trials = Trials::new(&gpu, Kind::Nhp, 8, true);
+    trials.complete(&mut gpu, || {}).unwrap();
     assert!(trials.all.iter().any(|trial| trial.variant.held_weights));
     for trial in &trials.all {
         assert_eq!(
@@ -161,6 +164,19 @@ fn a_check_is_remembered_and_a_kept_variant_overrules_it() {
     let own = std::fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path();
     std::fs::read_dir(own).unwrap().for_each(|file| std::fs::write(file.unwrap().path(), "damaged").unwrap());
     assert_eq!(prepare(None).unwrap().1, 1);
+}
+
+#[test]
+fn a_variant_that_twice_takes_the_process_down_is_not_tried_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let crashes: Edit =
+        |shader, source| if shader.constant("HELD") > Some(0) { panic!("in the driver") } else { source };
+    let prepare = || {
+        let (device, _) = open(Options { cache: Some(folder.path().into()), ..edited(crashes) }, false)?;
+        device.unwrap().prepare(Kind::Rmtpp, 8, None).unwrap()
+    };
+    let outcomes: Vec<_> = (0..8).map(|_| std::panic::catch_unwind(prepare).ok()).collect();
+    assert!(outcomes[7].is_some_and(|variant| variant.is_none_or(|variant| !variant.held_weights)), "{outcomes:?}");
 }
 
 #[test]
