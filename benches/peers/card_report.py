@@ -55,9 +55,9 @@ class Survey:
                     self.found["runs"][f"{data} on {device}"] = self.ours(["train", data, *flags], 0.08)
 
     def steps(self, who: str) -> None:
-        if who == BEST_MODE:
+        if who == BEST_MODE and self.a.threads >= 6:
             # Compiling takes most of the time, so all shapes do that at once, and the timed runs find it cached.
-            with ThreadPoolExecutor(max(self.a.threads // 3, 1)) as pool:
+            with ThreadPoolExecutor(self.a.threads // 3) as pool:
                 list(pool.map(lambda name: self.step(who, name, 0.25), SHAPES))
         for result in self.found["steps"]["results"]:
             result["runs"][who] = self.step(who, result["name"], 0.05 if who == "grpp-gpu" else 0.12)
