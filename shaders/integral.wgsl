@@ -146,7 +146,9 @@ fn fetch_swept(own: Invocation, owns_points: bool, first: u32, end: u32, block: 
 }
 
 // Adds a tile's gradient times the vectors of its swept rows, which begin at `first`.
-fn add_gradient(own: Invocation, blocks: ptr<function, Blocks>, owns_points: bool, gradient: Owned, first: u32, end: u32) {
+fn add_gradient(
+    own: Invocation, blocks: ptr<function, Blocks>, owns_points: bool, gradient: Owned, first: u32, end: u32,
+) {
     // The invocation's first place in the panel, where the depth runs over the swept rows.
     let corner = select(first_owned(own).yx, first_owned(own), owns_points);
     for (var done = 0u; done < min(64u, end - first); done += DEPTH) {
@@ -156,11 +158,11 @@ fn add_gradient(own: Invocation, blocks: ptr<function, Blocks>, owns_points: boo
         if corner.y - done < DEPTH {
             for (var four = 0u; four < OWNED_QUADS; four++) { // unrolled
                 let n = 4u * four;
-                var square = mat4x4f(gradient[n], gradient[n + 1u], gradient[n + 2u], gradient[n + 3u]) * gradient_scale();
+                var square = mat4x4f(gradient[n], gradient[n + 1u], gradient[n + 2u], gradient[n + 3u]);
                 if !owns_points { square = transpose(square); }
                 let place = corner - vec2u(0u, done) + select(vec2u(0u, n), vec2u(n, 0u), owns_points);
                 for (var row = 0u; row < 4u; row++) { // unrolled
-                    put(0u, true, place + vec2u(row, 0u), square[row]);
+                    put(0u, true, place + vec2u(row, 0u), square[row] * gradient_scale());
                 }
             }
         }
@@ -246,7 +248,8 @@ fn mixture(own: Invocation) {
     for (var point = 0u; point < args.weights.cols; point++) {
         var points: Starts;
         for (var n = 0u; n < FETCHED; n++) { // unrolled
-            points[n] = quad_at(args.latent, min(64u * own.group.y + fetched_place(own, true, n).x, last)) + point * QUADS;
+            let interval = min(64u * own.group.y + fetched_place(own, true, n).x, last);
+            points[n] = quad_at(args.latent, interval) + point * QUADS;
         }
         let quads = logits(own, points, 0u, 64u * own.group.x);
         for (var n = 0u; n < OWNED; n++) { // unrolled

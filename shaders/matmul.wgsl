@@ -84,7 +84,9 @@ fn multiply(own: Invocation) {
     let start = own.group.z * args.slice;
     let end = min(args.depth, start + args.slice);
     let scales = select(vec2f(1.0), vec2f(gradient_scale()), vec2u(args.gradient) == vec2u(1u, 2u));
-    let tracks = array(track_of(own, false, row, end), track_of(own, true, column, end), track_of(own, true, column + 64u, end));
+    let tracks = array(
+        track_of(own, false, row, end), track_of(own, true, column, end), track_of(own, true, column + 64u, end),
+    );
 
     var blocks = Blocks();
     var column_sums = ZERO;

@@ -1,4 +1,4 @@
-// Sums rows of `sources` into rows of `out` without atomics, in two levels, since one row may have thousands of entries.
+// Sums rows of `sources` into rows of `out` without atomics, in two levels, since a row may have thousands of entries.
 // `sum_runs` overwrites a quad of `partial`, which has a row for every RUN entries, for each of `runs`.
 // `sum_rows` overwrites a quad of `out`, from those and from the entries on either side of them.
 

@@ -2,8 +2,8 @@
 //   `sum_bands`: workgroup (x, y, z) owns up to 32 columns of layer y of sum z. It adds up every so many bands of the
 //     rows of `sources[z]`, each row times its weight.
 //   `sum_layers`: an invocation of workgroup (x, y) adds up one number of the layers of sum y, which may also be a
-//     weight gradient's, and writes it to `places[y]`. A sum that FOLLOWS the one before adds to the same place, so that
-//     one's invocations take it too.
+//     weight gradient's, and writes it to `places[y]`. A sum that FOLLOWS the one before adds to the same place, so
+//     that one's invocations take it too.
 
 struct Args {
     sources: array<View, 6>, weights: array<View, 6>, layers: array<View, 24>, places: array<View, 24>,
@@ -79,7 +79,8 @@ fn sum_layers(own: Invocation) {
         var total = 0.0;
         for (var layer = 0u; layer < layers.rows; layer += 8u) {
             for (var n = 0u; n < 8u; n++) { // unrolled
-                total += select(0.0, partial[at(layers, min(layer + n, layers.rows - 1u)) + number], layer + n < layers.rows);
+                let part = partial[at(layers, min(layer + n, layers.rows - 1u)) + number];
+                total += select(0.0, part, layer + n < layers.rows);
             }
         }
         value += total;

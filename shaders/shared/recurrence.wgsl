@@ -77,7 +77,9 @@ fn hold_weights(own: Invocation) {
 }
 
 // After a barrier. `part` counts runs of WIDTH inputs.
-fn set_input(window: Window, part: u32, value: vec4f) { pool[window.slot * INPUT_QUADS + part * QUADS + window.quad] = value; }
+fn set_input(window: Window, part: u32, value: vec4f) {
+    pool[window.slot * INPUT_QUADS + part * QUADS + window.quad] = value;
+}
 
 fn accumulate(sums: ptr<function, Products>, weights: mat4x4f, inputs: u32) {
     for (var slot = 0u; slot < SLOTS; slot++) { // unrolled
@@ -109,7 +111,9 @@ fn multiply(own: Invocation) {
                 let inputs = input_quad(own, done + n);
                 if IS_EVEN || inputs < INPUT_QUADS {
                     accumulate(&sums, square(inputs, own.thread % OUTPUT_QUADS), inputs);
-                    if OUTPUT_QUADS > THREADS && has_second { accumulate(&second, square(inputs, own.thread + THREADS), inputs); }
+                    if OUTPUT_QUADS > THREADS && has_second {
+                        accumulate(&second, square(inputs, own.thread + THREADS), inputs);
+                    }
                 }
             }
         }

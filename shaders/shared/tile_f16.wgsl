@@ -97,7 +97,9 @@ fn owned_quads(own: Invocation, blocks: ptr<function, Blocks>, second: bool) -> 
         if first.x / 32u * 32u == top {
             for (var n = 0u; n < OWNED; n++) { // unrolled
                 let index = (first.x % 32u + n) * SUMS_STRIDE + first.y;
-                quads[n] = vec4f(half_block[index], half_block[index + 1u], half_block[index + 2u], half_block[index + 3u]);
+                for (var column = 0u; column < 4u; column++) { // unrolled
+                    quads[n][column] = half_block[index + column];
+                }
             }
         }
     }

@@ -65,7 +65,7 @@ fn rounded_gradients(
     })
 }
 
-/// Every kernel of a training step in f32, of one that rounds where the device does, and of prediction, each alone;
+/// Every kernel of a training step that rounds where the device does, of one in f32, and of prediction, each alone;
 /// then the whole loss and every gradient.
 pub fn gradcheck(
     device: &mut dyn Device,
@@ -99,15 +99,16 @@ pub fn gradcheck(
         if let Some((half, fitting, found)) = rounded_gradients(device, &*network, &values, &step)? {
             compare(Some(half), "dense", &found, &|all| all.dense.clone())?;
             compare(Some(half), "nodes", &found, &|all| all.nodes.clone())?;
-            // The first step moves the weights, so this leaves room for larger gradients.
-            scaling.scale = fitting.scale / 4.0;
+            // Rounding may have kept a number just under the limit.
+            scaling.scale = fitting.scale / 2.0;
         }
 
         let mut mirror = Mirror::new(device, findings, case.to_string());
         let (mark, learner) = (mirror.mark(), Learner::new(&mut mirror, &*network, &fixture.values));
         mirror.write(learner.scaling, &scaling.row());
         let result = (1..=2).try_for_each(|number| {
-            mirror.may_round = number == 2;
+            // The scale is known to fit only the first weights.
+            mirror.may_round = number == 1;
             learner.step(&mut mirror, &step, number, 0.003, 0.1, &Alone)
         });
         let result = result.and_then(|()| predict(&mut mirror, &*network, &learner.weights, &step.0));
