@@ -4,7 +4,7 @@ use crate::check::{CheckedGpu, Note};
 use crate::gpu::{self, Adapter};
 use crate::kernels::Device;
 use crate::{Error, Result, cpu};
-use clap::builder::{PossibleValue, TypedValueParser, ValueParserFactory};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser, ValueParserFactory};
 use serde::Deserialize;
 use std::ffi::OsStr;
 
@@ -70,6 +70,10 @@ impl TypedValueParser for Parser {
         flag: Option<&clap::Arg>,
         text: &OsStr,
     ) -> Result<DeviceChoice, clap::Error> {
+        if !text.to_string_lossy().contains(':') {
+            // For its message, which suggests the nearest name.
+            PossibleValuesParser::new(NAMED.map(|named| named.0)).parse_ref(command, flag, text)?;
+        }
         str::parse::<DeviceChoice>.parse_ref(command, flag, text)
     }
 
