@@ -4,7 +4,7 @@ use super::{
     Columns,
     columns::Plan,
     error::{Result, bail, quoted},
-    header::{ACTIVITY, ACTOR, GROUP, KIND, NODE, SEQUENCE, Test, among},
+    header::{ACTIVITY, ACTOR, GROUP, KIND, MAYBE_NODE, NODE, SEQUENCE, Test, among},
 };
 
 /// In fewer rows than this, a real node column may well be constant, or never repeat.
@@ -67,7 +67,7 @@ impl Plan {
             };
         }
         if self.guesses_node && columns.node_column().is_some() {
-            let mut others = self.node_ranks(&columns.used(), false).concat();
+            let mut others = self.possible_nodes(&columns.used());
             others.retain(|&other| spread(other).flaw().is_none());
             if !others.is_empty() {
                 let (taken, others) = (self.header.listed(&[columns.node]), self.header.listed(&others));
@@ -78,7 +78,11 @@ impl Plan {
     }
 
     pub fn node_candidates(&self) -> Vec<usize> {
-        self.node_ranks(&self.columns.with_roles(), false).concat()
+        self.possible_nodes(&self.columns.with_roles())
+    }
+
+    fn possible_nodes(&self, taken: &[usize]) -> Vec<usize> {
+        [self.node_ranks(taken, false), self.header.ranked(&[&among(&[MAYBE_NODE])], taken, true)].concat().concat()
     }
 
     pub fn sequence_candidates(&self) -> Vec<usize> {

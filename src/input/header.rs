@@ -16,6 +16,9 @@ pub const ACTIVITY: &str = "activity concept mark eventaction";
 pub const KIND: &str = "type eventtype typeevent event action category label kind dimension item";
 /// The node in a cascade, but the sequence in a log of what each actor did.
 pub const ACTOR: &str = "user actor account author customer patient subject person member entity device host site";
+/// Often the node, but too often something else to be taken for it unasked.
+pub const MAYBE_NODE: &str =
+    "step stage state status task operation alarm alert code page source target sender receiver";
 /// Words that make a header with "time" in it something other than the event's time.
 const NOT_A_TIME: &[&str] = &["last", "prev", "next", "delta", "gap", "diff", "inter", "zone", "spent", "birth"];
 

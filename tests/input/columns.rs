@@ -47,6 +47,10 @@ fn ids_that_repeat_are_sequences() {
 
 #[test]
 fn a_doubtful_choice_is_named() {
+    for rows in [30, 5000] {
+        let (columns, warnings) = guess("type,step,status", rows, |row| format!("{},{},ok", row % 3, row % 4));
+        assert!(columns == " type" && warnings.contains("\"type\" was taken for the node, and \"step\" could be too"));
+    }
     assert!(guess("activity,what", 30, |row| format!("login,{}", row % 3)).1.contains("though it is the same"));
     assert!(guess("node,what", 30, |row| format!("x{row},{}", row % 3)).1.contains("though it is different"));
     let (columns, warnings) = guess("id,event,user", 30, |row| format!("{},{},{}", row % 9, row % 4, row % 2));
