@@ -58,7 +58,7 @@ fn rounded_gradients(
             if !after.overflowed || scaling.scale <= Scaling::LEAST {
                 return Ok(Some((half, scaling, found?.1)));
             }
-            scaling = Scaling { overflowed: true, ..scaling }.next();
+            scaling = after.next();
         }
         device.round_products(None);
         Ok(None)

@@ -59,7 +59,7 @@ impl<'a> Mirror<'a> {
         let after = read_all(reference)?;
         let mut written = Vec::new();
         for (index, &(name, matrix)) in matrices.iter().enumerate() {
-            let [old, expected] = [&before, &after].map(|all| within(matrix, &all[index]));
+            let [old, expected] = [&before, &after].map(|all| matrix.pick(&all[index]).collect::<Vec<f64>>());
             if bytemuck::cast_slice::<_, u64>(&expected) == bytemuck::cast_slice::<_, u64>(&old) {
                 continue;
             }
@@ -87,11 +87,6 @@ impl<'a> Mirror<'a> {
         written.into_iter().for_each(|(all, values)| self.tested.write(all, values));
         Ok(())
     }
-}
-
-/// A matrix's own numbers, out of all from its first to its last.
-fn within(matrix: Mat, flat: &[f64]) -> Vec<f64> {
-    (0..matrix.rows).flat_map(|row| &flat[row * matrix.stride..][..matrix.cols]).copied().collect()
 }
 
 impl Device for Mirror<'_> {

@@ -375,11 +375,7 @@ impl Engine {
         self.guarded(|engine| {
             let (encoder, buffer) = (engine.encode(None)?, engine.stack.get(from.buffer).clone());
             engine.fetch(encoder, &buffer, from.offset, from.extent(), |words, cut_short| {
-                for row in 0..from.rows {
-                    found.0.extend(
-                        words[row * from.stride..][..from.cols].iter().map(|&bits| f64::from(f32::from_bits(bits))),
-                    );
-                }
+                found.0.extend(from.pick(words).map(|bits| f64::from(f32::from_bits(bits))));
                 found.1 = cut_short;
             })
         });

@@ -69,6 +69,11 @@ impl<E: Copy> View<E> {
         Self { rows: 1, cols: self.extent(), stride: self.extent(), ..self }
     }
 
+    /// This matrix's own elements, out of a copy of `flat`.
+    pub fn pick<T: Copy>(self, flat: &[T]) -> impl Iterator<Item = T> {
+        (0..self.rows).flat_map(move |row| &flat[row * self.stride..][..self.cols]).copied()
+    }
+
     pub fn cast<Other>(self) -> View<Other> {
         let Self { buffer, offset, rows, cols, stride, .. } = self;
         View { buffer, offset, rows, cols, stride, element: PhantomData }
