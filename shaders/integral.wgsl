@@ -9,7 +9,7 @@
 struct Args {
     latent: View, table: View, bias: View, columns: View, column_weights: View, dead: View, weights: View,
     total: View, d_latent: View, d_columns: View, out: View, block: u32, skip: u32, count: u32, add: u32,
-    point_tiles: u32, intervals: f32,
+    point_tiles: u32, intervals: f32, repeat: f32,
 }
 
 @group(0) @binding(2) var<storage, read> latent: array<vec4f>;
@@ -121,7 +121,8 @@ fn tile_at(own: Invocation, first: vec2u, end: u32) -> Tile {
         var live = select(ZERO, scales, owned.x + n < end);
         if args.dead.rows > 0u {
             let bits = dead[at(args.dead, point.x) + min(owned.y / 32u, args.dead.cols - 1u)];
-            live *= vec4f((vec4u(~bits) >> (owned.y % 32u + IN_QUAD)) & vec4u(1u));
+            let fired = (vec4u(bits) >> (owned.y % 32u + IN_QUAD)) & vec4u(1u);
+            live *= select(ONE, vec4f(args.repeat), fired != vec4u(0u));
         }
         let soft = softplus(quads[n]);
         tile.totals[n] = dot(soft.value, live);

@@ -21,6 +21,10 @@ struct Args {
 const EVENT = 0x80000000u;
 const SCALE = 1.0 / sqrt(f32(WIDTH));
 
+fn sources_of(row: u32) -> u32 {
+    return at(args.sources, row / (args.state.rows / args.sources.rows));
+}
+
 fn state_of(source: u32, quad: u32) -> vec4f {
     if source == NONE { return ZERO; }
     if (source & EVENT) == 0u { return table[quad_at(args.table, source) + quad]; }
@@ -35,7 +39,7 @@ fn neighbours_of(row: u32, running: bool) -> Sources {
     var neighbours = Sources(vec4u(NONE), vec4u(NONE), vec4u(NONE), vec4u(NONE));
     if running {
         for (var z = 0u; z < NEIGHBOURS; z++) { // unrolled
-            neighbours[z / 4u][z % 4u] = sources[at(args.sources, row) + 1u + z];
+            neighbours[z / 4u][z % 4u] = sources[sources_of(row) + 1u + z];
         }
     }
     return neighbours;
@@ -103,7 +107,7 @@ fn forward(own: Invocation) {
         var own_state = ZERO;
         var drive = ZERO;
         if running {
-            own_state = state_of(sources[at(args.sources, row)], quad);
+            own_state = state_of(sources[sources_of(row)], quad);
             drive = state[quad_at(args.state, row) + quad];
         }
         let scores = dots(own, states, h);
@@ -165,7 +169,7 @@ fn backward(own: Invocation) {
         if running {
             let index = quad_at(args.d_mixed, row) + quad;
             let d_own = product(window, 1u);
-            let source = sources[at(args.sources, row)];
+            let source = sources[sources_of(row)];
             d_mix = product(window, 0u);
             d_mixed[index] = d_mix;
             d_mixed[index + QUADS] = before;

@@ -1,9 +1,8 @@
 //! The library's one error type.
 
 use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe};
+use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind};
 use std::path::Path;
-use std::sync::Once;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -34,20 +33,24 @@ impl Error {
     }
 }
 
-/// Gives `None` if a library panics in `work`, and prints nothing of it. Other panics are reported as before.
-pub(crate) fn catch_quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
-    thread_local!(static QUIET: Cell<bool> = const { Cell::new(false) });
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if !QUIET.get() {
-                report(panic)
-            }
-        }));
-    });
-    let before = QUIET.replace(true);
-    let result = panic::catch_unwind(AssertUnwindSafe(work));
-    QUIET.set(before);
+/// Gives `None` if a library panics in `work`.
+pub(crate) fn contained<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let before = CONTAINING.replace(true);
+    let result = catch_unwind(AssertUnwindSafe(work));
+    CONTAINING.set(before);
     result.ok()
+}
+
+thread_local!(static CONTAINING: Cell<bool> = const { Cell::new(false) });
+
+type Hook = Box<dyn Fn(&PanicHookInfo) + Send + Sync>;
+
+/// A decoder that panics on a damaged file gives an ordinary error, but the process's panic hook still prints the
+/// panic. A program may wrap its hook in this to leave those out.
+pub fn quiet_on_damaged_files(hook: Hook) -> Hook {
+    Box::new(move |panic| {
+        if !CONTAINING.get() {
+            hook(panic)
+        }
+    })
 }

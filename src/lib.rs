@@ -41,7 +41,7 @@ pub mod cpu;
 #[doc(hidden)]
 pub mod data;
 #[doc(hidden)]
-pub mod edges;
+pub mod fit;
 #[doc(hidden)]
 pub mod gpu;
 #[doc(hidden)]
@@ -57,6 +57,8 @@ pub mod report;
 #[doc(hidden)]
 pub mod run;
 #[doc(hidden)]
+pub mod terms;
+#[doc(hidden)]
 pub mod train;
 
 mod choice;
@@ -68,11 +70,11 @@ mod python;
 
 pub use choice::DeviceChoice;
 pub use data::{DataOptions, Observation, Sources, load};
-pub use error::{Error, Result};
+pub use error::{Error, Result, quiet_on_damaged_files};
 pub use infer::{Forecast, Metrics, Prediction};
 pub use kernels::Device;
 pub use models::{Kind, Model};
 pub use peers::{Context, Peers};
 pub use progress::{Progress, Silent};
 pub use run::{ForecastOptions, InfluenceMethod, PredictOptions, Run, RunMetrics, RunOptions, ScoreOptions, train};
-pub use train::Settings;
+pub use train::{CalendarUse, Settings};

@@ -80,6 +80,7 @@ fn full_page(names: &[String], band: usize, with_truth: bool) -> String {
         kept_start: false,
         scores: vec![("grpp, test".into(), &model), ("markov, test".into(), &floor)],
         rescaled: &exponential(20_000, 1.05),
+        once: false,
         names,
         influence: Some(&influence),
         truth: with_truth.then_some(&truth),

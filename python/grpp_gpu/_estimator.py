@@ -64,6 +64,7 @@ class GRPP:
     dim: int | None = None
     epochs: int | None = None
     seed: int | None = None
+    calendar: str | None = None
     patience: int | None = None
     lr: float | None = None
     batch_events: int | None = None

@@ -14,7 +14,6 @@ struct View { offset: u32, stride: u32, rows: u32, cols: u32 }
 
 const NONE = 0xffffffffu;
 const NEIGHBOURS = 16u;
-const EDGE_RATES = 16u;
 const ZERO = vec4f(0.0);
 const ONE = vec4f(1.0);
 
@@ -78,12 +77,6 @@ fn log1p(x: vec4f) -> vec4f {
     let s = x / (x + 2.0);
     let u = s * s;
     return s * (2.0 + u * (2.0 / 3.0 + u * (2.0 / 5.0 + u * (2.0 / 7.0 + u * (2.0 / 9.0 + u * (2.0 / 11.0))))));
-}
-
-// 1 - exp(-x), for x >= 0.
-fn spent(x: f32) -> f32 {
-    let series = x * (1.0 - x * (1.0 / 2.0 - x * (1.0 / 6.0 - x * (1.0 / 24.0 - x * (1.0 / 120.0 - x / 720.0)))));
-    return select(1.0 - exp(-min(x, 60.0)), series, x < 0.25);
 }
 
 struct Softplus { value: vec4f, slope: vec4f }

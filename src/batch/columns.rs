@@ -180,6 +180,7 @@ impl Blocks {
             columns: Some(columns),
             column_weights: Some(column_weights),
             dead: (!self.dead.is_empty()).then(|| device.upload_ids(&self.dead, self.count.div_ceil(32))),
+            repeat: 0.0,
             add: false,
             total: device.alloc(latent.rows, latent.cols / table.cols),
             weights,

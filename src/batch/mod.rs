@@ -9,22 +9,22 @@ mod window;
 pub use columns::{Blocks, ColumnSampler, dead_bits};
 pub use prefetch::prefetch;
 pub use rows::{Route, RowGradients, ScatterPlan, TouchedRows};
-pub use sampling::{GraphSample, Rule, Sampling, Scheme};
+pub use sampling::{GraphSample, Points, Rule, Sampling, Scheme};
 pub use window::{Pool, Window, Windowing};
 
-use crate::data::{Sequence, Stats};
+use crate::data::{Scales, Sequence, Stats};
 use crate::kernels::random::{Key, Purpose};
-use crate::kernels::{EDGE_RATES, EVENT, NEIGHBOURS, NONE};
-
-/// A row of `Batch::field`.
-pub const FIELD_WIDTH: usize = 2 * EDGE_RATES + 1;
+use crate::kernels::{EVENT, NEIGHBOURS, NONE};
+use crate::terms::Row;
 
 /// What a model asks of its batches.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Needs {
+    /// Nodes that have fired are marked.
     pub once: bool,
     pub neighbours: bool,
-    pub edges: bool,
+    /// Columns of gains, for a model with terms.
+    pub gains: usize,
     pub regulariser: bool,
 }
 
@@ -49,6 +49,22 @@ impl<'a> Place<'a> {
     /// Every node that has fired in the sequence so far.
     pub fn fired(&self) -> &'a [u32] {
         &self.sequence.nodes[..=self.position]
+    }
+
+    /// In ticks.
+    pub fn gap(&self, scales: &Scales) -> f64 {
+        scales.ticks(self.sequence.time_after(self.position) - self.sequence.times[self.position])
+    }
+
+    /// The gap, blurred within the clock's step if an event ends it. The draw is the same for every model and run.
+    pub fn scored_gap(&self, scales: &Scales) -> f64 {
+        let (gap, draw) = (self.gap(scales), self.key(Key::new(0)).purpose(Purpose::Blur).uniform());
+        self.target().map_or(gap, |_| scales.blur(gap, draw))
+    }
+
+    /// Whether `other` is this place or a later one of its sequence.
+    pub fn precedes(&self, other: &Place) -> bool {
+        std::ptr::eq(self.sequence, other.sequence) && self.position <= other.position
     }
 
     pub fn follows(&self, before: &Place) -> bool {
@@ -91,8 +107,8 @@ pub struct Batch<'a> {
     /// In ticks, as recorded and as scored.
     pub gaps: Vec<f64>,
     pub blurred: Vec<f64>,
-    /// As `Event::field`.
-    pub field: Vec<f64>,
+    /// From the pool, if it has them.
+    pub terms: Vec<&'a Row>,
 }
 
 impl<'a> Batch<'a> {
@@ -137,21 +153,14 @@ impl<'a> Batch<'a> {
                     batch.intervals.push(NONE);
                     continue;
                 }
-                let (place, gap) = (
-                    Place { sequence, position, window_start: window.start },
-                    scales.ticks(sequence.time_after(position) - time),
-                );
-                let blurred = place.target().map_or(gap, |_| scales.blur(gap, key.purpose(Purpose::Blur).uniform()));
+                let place = Place { sequence, position, window_start: window.start };
                 batch.intervals.push(batch.places.len() as u32);
                 batch.places.push(place);
                 batch.events.push(row);
                 batch.targets.push(place.target().map_or(NONE, |node| batch.rows.slot(node)));
-                batch.gaps.push(gap);
-                batch.blurred.push(blurred);
-                if needs.edges {
-                    let field = &pool.fields[window.offset + position - window.first];
-                    batch.field.extend(field.iter().map(|&value| f64::from(value)).chain([blurred]));
-                }
+                batch.gaps.push(place.gap(scales));
+                batch.blurred.push(place.scored_gap(scales));
+                batch.terms.extend(pool.rows.get(window.offset + position - window.first));
             }
         }
         batch

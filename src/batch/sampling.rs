@@ -1,10 +1,11 @@
 //! A step's estimate of the loss: its times, its columns, its pairs for the regulariser, and the way back for each
 //! gradient.
 
-use super::{Batch, Blocks, ColumnSampler, FIELD_WIDTH, Needs, Pool, ScatterPlan, TouchedRows, Window};
-use crate::data::{Sparse, Stats, TimeShape};
+use super::{Batch, Blocks, ColumnSampler, Needs, Pool, ScatterPlan, TouchedRows, Window};
+use crate::data::{Scales, Sparse, Stats};
 use crate::kernels::random::{Key, Purpose, pick};
-use crate::kernels::{EDGE_RATES, EVENT, NEIGHBOURS, NONE};
+use crate::kernels::{EVENT, NEIGHBOURS, NONE};
+use crate::terms::Background;
 use gauss_quad::GaussLegendre;
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -20,8 +21,12 @@ pub enum Rule {
 
 impl Rule {
     pub fn gauss_legendre(points: usize) -> Self {
+        Self::Fixed(Self::gauss_legendre_points(points))
+    }
+
+    pub fn gauss_legendre_points(points: usize) -> Vec<(f64, f64)> {
         let rule = GaussLegendre::new(NonZeroUsize::new(points).expect("at least one point"));
-        Self::Fixed(rule.iter().map(|(x, weight)| ((x + 1.0) / 2.0, weight / 2.0)).collect())
+        rule.iter().map(|(x, weight)| ((x + 1.0) / 2.0, weight / 2.0)).collect()
     }
 
     pub fn points(&self) -> usize {
@@ -31,24 +36,39 @@ impl Rule {
         }
     }
 
-    /// For each interval: its points in ticks, then its scored gap; and the points' weights, times `scale`.
-    pub fn apply(&self, batch: &Batch, scale: f64) -> (Vec<f64>, Vec<f64>) {
-        let (mut tau, mut weights) = (Vec::new(), Vec::new());
-        for (&gap, &event) in batch.blurred.iter().zip(&batch.events) {
-            let (reach, offset) = (gap.ln_1p(), Key(batch.keys[event as usize]).purpose(Purpose::Offset).uniform());
-            for point in 0..self.points() {
+    /// The weights have the background's factor, and `scale` of the interval's index.
+    pub fn apply(
+        &self,
+        batch: &Batch,
+        background: &Background,
+        scales: &Scales,
+        scale: impl Fn(usize) -> f64,
+    ) -> Points {
+        let mut all = Points::default();
+        for (interval, (place, &gap)) in batch.places.iter().zip(&batch.blurred).enumerate() {
+            let offset = Key(batch.keys[batch.events[interval] as usize]).purpose(Purpose::Offset).uniform();
+            let at = background.locate(scales, place.sequence, place.position);
+            let (point, scale) = (background.points(at, gap), scale(interval));
+            for index in 0..self.points() {
                 let (x, weight) = match self {
-                    Self::Random(points) => ((point as f64 + offset) / *points as f64, 1.0 / *points as f64),
-                    Self::Fixed(points) => points[point],
+                    Self::Random(points) => ((index as f64 + offset) / *points as f64, 1.0 / *points as f64),
+                    Self::Fixed(points) => points[index],
                 };
-                let time = (x * reach).exp_m1();
-                tau.push(time);
-                weights.push(scale * weight * reach * (1.0 + time));
+                let (tau, slope) = point(x);
+                all.tau.push(tau);
+                all.weights.push(scale * weight * slope);
             }
-            tau.push(gap);
+            all.tau.push(gap);
         }
-        (tau, weights)
+        all
     }
+}
+
+#[derive(Default)]
+pub struct Points {
+    /// For each interval: its points in ticks, then its scored gap.
+    pub tau: Vec<f64>,
+    pub weights: Vec<f64>,
 }
 
 /// The graph regulariser. The sum over columns is done once for each source, however often it fired.
@@ -99,9 +119,9 @@ pub struct Sampling {
     pub dropout: f64,
     /// The part of the loss that no parameter changes.
     pub offset: f64,
-    /// As `Rule::apply` gives them.
-    pub tau: Vec<f64>,
-    pub weights: Vec<f64>,
+    pub points: Points,
+    /// As `Event::channels`.
+    pub channels: Vec<f64>,
     /// The columns are a sample of the nodes.
     pub is_sampled: bool,
     pub columns: Blocks,
@@ -136,32 +156,14 @@ impl Sampling {
     pub fn rescale(&mut self, factor: f64) {
         self.scale *= factor;
         self.offset *= factor;
-        self.weights.iter_mut().for_each(|weight| *weight *= factor);
+        self.points.weights.iter_mut().for_each(|weight| *weight *= factor);
     }
-}
-
-/// The kernels know no time shape m. It scales the integral's weights, and
-/// `log(m * latent + edges) = log m + log(latent + edges / m)`. Returns the sum of `-log m` over the events.
-fn fold_in_shape(shape: &TimeShape, batch: &mut Batch, tau: &[f64], weights: &mut [f64]) -> f64 {
-    if shape.knots.is_empty() || batch.targets.is_empty() {
-        return 0.0;
-    }
-    let (points, mut offset) = (weights.len() / batch.targets.len(), 0.0);
-    let rows = weights.chunks_mut(points).zip(tau.chunks(points + 1)).zip(batch.field.chunks_mut(FIELD_WIDTH));
-    for (((weights, tau), field), &target) in rows.zip(&batch.targets) {
-        weights.iter_mut().zip(tau).for_each(|(weight, &tau)| *weight *= shape.at(tau));
-        if target != NONE {
-            let (log, factor) = (shape.log_at(tau[points]), shape.at(tau[points]));
-            field[..EDGE_RATES].iter_mut().for_each(|value| *value /= factor);
-            offset -= log;
-        }
-    }
-    offset
 }
 
 /// How steps are drawn from a pool.
 pub struct Scheme<'a> {
     pub stats: &'a Stats,
+    pub background: &'a Background,
     pub needs: Needs,
     pub sampler: &'a ColumnSampler,
     pub rule: Rule,
@@ -172,6 +174,25 @@ pub struct Scheme<'a> {
 }
 
 impl Scheme<'_> {
+    /// `Sampling`'s points, channels and offset. The kernels know nothing of the background's factor m. It scales the
+    /// integral's weights, and `log(m * own + channels) = log m + log(own + channels / m)`.
+    pub fn weigh(&self, batch: &Batch, scale: f64) -> (Points, Vec<f64>, f64) {
+        let (background, scales, gains) = (self.background, &self.stats.scales, self.needs.gains);
+        let level =
+            |interval: usize| batch.terms.get(interval).map_or(1.0, |row| background.level(&row.recent.map(f64::from)));
+        let (mut channels, mut offset) = (vec![0.0; 2 * gains * batch.terms.len()], 0.0);
+        for (interval, (row, channels)) in batch.terms.iter().zip(channels.chunks_mut(2 * gains.max(1))).enumerate() {
+            let place = &batch.places[interval];
+            let at = background.locate(scales, place.sequence, place.position);
+            let factor = level(interval) * background.factor(at, batch.blurred[interval]);
+            let (at_target, integrated) = channels.split_at_mut(gains);
+            at_target.iter_mut().zip(row.at_target).for_each(|(slot, value)| *slot = f64::from(value) / factor);
+            integrated.iter_mut().zip(row.integrated).for_each(|(slot, value)| *slot = value.into());
+            offset -= place.target().map_or(0.0, |_| (factor * f64::from(row.repeat)).ln());
+        }
+        (self.rule.apply(batch, background, scales, |interval| scale * level(interval)), channels, scale * offset)
+    }
+
     /// The part of a step over `windows` that falls to the windows in `share`.
     pub fn step<'a>(
         &self,
@@ -185,8 +206,7 @@ impl Scheme<'_> {
         let mut batch = Batch::new(pool, &windows[share.clone()], self.stats, self.needs, draws, rows);
         let scored = |windows: &[Window]| windows.iter().map(Window::scored).sum::<usize>();
         let scale = 1.0 / scored(windows) as f64;
-        let (tau, mut weights) = self.rule.apply(&batch, scale);
-        let offset = scale * fold_in_shape(&self.stats.shape, &mut batch, &tau, &mut weights);
+        let (points, channels, offset) = self.weigh(&batch, scale);
 
         let sample = self.sampler.draw(draws.purpose(Purpose::Columns).with(step));
         let columns = if self.sampler.takes_all() {
@@ -217,8 +237,8 @@ impl Scheme<'_> {
             offset,
             is_sampled: !self.sampler.takes_all(),
             scale,
-            tau,
-            weights,
+            points,
+            channels,
             columns,
             graph,
         };

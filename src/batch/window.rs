@@ -1,8 +1,9 @@
 //! Windows of sequences, and their grouping into batches.
 
+use super::Place;
 use crate::data::Sequence;
-use crate::kernels::EDGE_RATES;
 use crate::kernels::random::Key;
+use crate::terms::Row;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
@@ -47,14 +48,24 @@ impl Window {
     pub fn scored(&self) -> usize {
         self.end - self.first
     }
+
+    /// Its scored intervals in runs, each with the context that it has here.
+    pub fn in_runs(self, run: usize) -> impl Iterator<Item = Self> {
+        (self.first..self.end).step_by(run).map(move |first| Self {
+            first,
+            end: self.end.min(first + run),
+            offset: self.offset + first - self.first,
+            ..self
+        })
+    }
 }
 
 /// The windows of a split, in order.
 pub struct Pool<'a> {
     pub sequences: &'a [Sequence],
     pub windows: Vec<Window>,
-    /// For each scored interval, the edge field at its target and over live nodes. See `edges::attach`.
-    pub fields: Vec<[f32; 2 * EDGE_RATES]>,
+    /// For each scored interval, if a model with terms is to be trained on it.
+    pub rows: &'a [Row],
 }
 
 impl<'a> Pool<'a> {
@@ -78,7 +89,12 @@ impl<'a> Pool<'a> {
             window.offset = offset;
             offset += window.scored();
         }
-        Self { sequences, windows, fields: Vec::new() }
+        Self { sequences, windows, rows: &[] }
+    }
+
+    pub fn places(&self, window: &Window) -> impl Iterator<Item = Place<'a>> + use<'a> {
+        let (sequence, window_start) = (&self.sequences[window.sequence], window.start);
+        (window.first..window.end).map(move |position| Place { sequence, position, window_start })
     }
 
     pub fn intervals(&self) -> usize {
@@ -91,15 +107,24 @@ impl<'a> Pool<'a> {
         if share >= 1.0 {
             return self;
         }
-        let runs = self.windows.iter().flat_map(|&window| {
-            (window.first..window.end).step_by(run).map(move |first| Window {
-                first,
-                end: window.end.min(first + run),
-                ..window
-            })
-        });
+        let runs = self.windows.iter().flat_map(|window| window.in_runs(run));
         let chosen = runs.filter(|window| key.with(window.sequence).with(window.first).uniform() < share);
         Self::of_windows(self.sequences, chosen.collect())
+    }
+
+    /// Batches in the pool's order, each closed once it has `events` to compute or `scored` to score.
+    pub fn in_order(&self, events: usize, scored: usize) -> Vec<Vec<Window>> {
+        let mut sizes = [0; 2];
+        let has_room = |window: &Window, _: &Window| {
+            sizes = [sizes[0] + window.events(), sizes[1] + window.scored()];
+            if sizes[0] >= events.min(MAX_WINDOWS) || sizes[1] >= scored {
+                sizes = [0; 2];
+            }
+            sizes[0] > 0
+        };
+        let mut batches: Vec<Vec<Window>> = self.windows.chunk_by(has_room).map(Vec::from).collect();
+        batches.iter_mut().for_each(|batch| batch.sort_by_key(|window| Reverse(window.events())));
+        batches
     }
 
     /// Windows of like length, longest first, about `events` to a batch. With a key, lengths are jittered and the

@@ -1,13 +1,13 @@
 //! Whole training steps on made-up data of a given shape.
 
-use super::cases::random_fields;
+use super::cases::random_rows;
 use crate::batch::{ColumnSampler, Pool, Rule, Scheme, Windowing, prefetch};
 use crate::data::{Nodes, Sequence, Stats};
 use crate::kernels::random::{Key, pick, running_sums};
 use crate::kernels::{Counters, Device, Gather, Matmul, Timing, Variant};
 use crate::models::{Kind, Spec, network};
 use crate::peers::Alone;
-use crate::train::{Learner, Settings, blank_spec, builders};
+use crate::train::{Learner, Settings, builders};
 use crate::{Error, Result};
 use clap::Args;
 use serde::Serialize;
@@ -100,9 +100,9 @@ impl Workload {
             Sequence { key, ..Sequence::new(times.collect(), (0..=length).map(node).collect()) }
         };
         let mut all: Vec<Sequence> = (0..sequences.max(4096)).map(sequence).collect();
-        let (stats, names) = (Stats::new(&all, nodes, None, 256)?.0, vec![String::new(); nodes]);
+        let (stats, names) = (Stats::new(&all, nodes, None, 256, 0)?.0, vec![String::new(); nodes]);
         all.truncate(sequences);
-        let mut spec = blank_spec(model, dim, false, Windowing::new(length), Nodes { names }, stats);
+        let mut spec = Spec::new(model, dim, false, Windowing::new(length), Nodes { names }, stats);
         spec.fixed = vec![0.1; if model == Kind::Gbtpp { 64 * nodes } else { 0 }];
         Ok(Self { shape, variant, spec, sequences: all })
     }
@@ -115,12 +115,14 @@ impl Workload {
         work: impl FnOnce(&mut dyn Device, &mut Steps) -> T,
     ) -> (T, usize) {
         let (spec, stats, network) = (&self.spec, &self.spec.stats, network(&self.spec));
+        let rows = random_rows(spec, &self.sequences, Key(0));
         let (pool, sampler) = (
-            random_fields(Pool::new(&self.sequences, spec.header.windowing), Key(0)),
+            Pool { rows: &rows, ..Pool::new(&self.sequences, spec.header.windowing) },
             &ColumnSampler::new(&stats.frequency, self.shape.samples),
         );
         let scheme = Scheme {
             stats,
+            background: &spec.terms.background,
             needs: spec.needs(),
             sampler,
             rule: Rule::Random(self.shape.points),

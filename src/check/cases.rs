@@ -1,10 +1,12 @@
 //! Seeded, awkward inputs for the gradient check.
 
-use crate::batch::{Batch, ColumnSampler, Pool, Rule, Sampling, Scheme, Windowing};
+use crate::batch::{Batch, ColumnSampler, Place, Pool, Rule, Sampling, Scheme, Windowing};
 use crate::data::{Nodes, Sequence, Stats};
 use crate::kernels::random::Key;
 use crate::models::{Kind, Spec, Values, network};
-use crate::train::blank_spec;
+use crate::terms::Row;
+use crate::terms::bumps::Bump;
+use std::array::from_fn;
 
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -79,15 +81,21 @@ pub struct Fixture {
     pub spec: Spec,
     pub values: Values,
     pub sequences: Vec<Sequence>,
+    rows: Vec<Row>,
 }
 
 impl Fixture {
     pub fn new(case: &Case) -> Self {
         let sequences: Vec<Sequence> =
             case.lengths.iter().enumerate().map(|(index, &length)| sequence(case, index, length)).collect();
-        let stats = Stats::new(&sequences, case.nodes, None, 256).expect("the first gap is positive").0;
+        let stats = Stats::new(&sequences, case.nodes, None, 256, 0).expect("the first gap is positive").0;
         let nodes = Nodes { names: (0..case.nodes).map(|node| node.to_string()).collect() };
-        let mut spec = blank_spec(case.kind, case.dim, case.once, Windowing::new(case.window), nodes, stats);
+        let mut spec = Spec::new(case.kind, case.dim, case.once, Windowing::new(case.window), nodes, stats);
+        // A factor for repeats in place of the mask, and the gains that bumps add.
+        if case.kind == Kind::Grpp && case.samples > 0 {
+            spec.terms.repeat = if case.once { 0.3 } else { 1.0 };
+            spec.terms.bumps = vec![Bump { source: 0, target: 0, weight: 1.0, centre: 0.0, width: 0.1, stops: false }];
+        }
         if case.kind == Kind::Gbtpp {
             spec.fixed =
                 (0..64 * case.nodes).map(|index| f64::from(0.4 * case.key.with(index).normal() as f32)).collect();
@@ -109,12 +117,13 @@ impl Fixture {
         for parameter in table.parameters.iter().filter(|parameter| parameter.name == "growth") {
             values.set(parameter, &values.get(parameter).iter().map(|growth| 10.0 * growth).collect::<Vec<_>>());
         }
-        Self { case: case.clone(), spec, values, sequences }
+        let rows = random_rows(&spec, &sequences, case.key);
+        Self { case: case.clone(), spec, values, sequences, rows }
     }
 
-    /// All windows, with random edge fields.
+    /// All windows, with random terms.
     pub fn pool(&self) -> Pool<'_> {
-        random_fields(Pool::new(&self.sequences, self.spec.header.windowing), self.case.key)
+        Pool { rows: &self.rows, ..Pool::new(&self.sequences, self.spec.header.windowing) }
     }
 
     /// One training step over all windows.
@@ -124,6 +133,7 @@ impl Fixture {
             (&ColumnSampler::new(&stats.frequency, self.case.samples), &pool.batches(usize::MAX, None)[0]);
         let scheme = Scheme {
             stats,
+            background: &self.spec.terms.background,
             needs: self.spec.needs(),
             sampler,
             rule: Rule::Random(3),
@@ -135,12 +145,21 @@ impl Fixture {
     }
 }
 
-pub(super) fn random_fields(mut pool: Pool, key: Key) -> Pool {
-    let field = |interval: usize| {
-        std::array::from_fn(|at| (key.with(interval).with(at).uniform() * if at < 16 { 1e-3 } else { 1.0 }) as f32)
+/// What edges of random strength would give each interval, if the model has gains for them.
+pub(super) fn random_rows(spec: &Spec, sequences: &[Sequence], key: Key) -> Vec<Row> {
+    let (pool, scales) = (Pool::new(sequences, spec.header.windowing), &spec.stats.scales);
+    let (places, rates) = (pool.windows.iter().flat_map(|window| pool.places(window)), scales.edge_rates());
+    let row = |(interval, place): (usize, Place)| {
+        let (rate, gap) = (|channel: usize| rates[channel % rates.len()], place.scored_gap(scales));
+        let field = |at: usize| key.with(interval).with(at).uniform();
+        Row {
+            at_target: from_fn(|at| (1e-3 * field(at) * rate(at) * (-(rate(at) * gap).min(30.0)).exp()) as f32),
+            integrated: from_fn(|at| (field(16 + at) * -(-rate(at) * gap).exp_m1()) as f32),
+            recent: [1.0; _],
+            repeat: 1.0,
+        }
     };
-    pool.fields = (0..pool.intervals()).map(field).collect();
-    pool
+    places.take_while(|_| spec.needs().gains > 0).enumerate().map(row).collect()
 }
 
 /// A fifth of the gaps are ties and a few last 1e9 ticks. Every other sequence has a known end.

@@ -116,5 +116,6 @@ pub fn main() -> ExitCode {
         // SAFETY: there is no other thread yet.
         unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     }
+    std::panic::set_hook(grpp_gpu::quiet_on_damaged_files(std::panic::take_hook()));
     run(Cli::parse().command).map_or_else(|error| report(&error).into(), |()| ExitCode::SUCCESS)
 }

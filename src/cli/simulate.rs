@@ -81,7 +81,7 @@ impl Simulate {
                 for (&time, &node) in sequence.times.iter().zip(&sequence.nodes) {
                     row(&[
                         &index.to_string(),
-                        &clock.format(Time::from_i64(0), time),
+                        &clock.format(Time::from_i64(0), sequence.origin + time),
                         &text_cell(&model.names()[node as usize]),
                     ])?;
                 }

@@ -2,7 +2,7 @@
 
 use super::Cpu;
 use super::lanes::{Lanes, Real, add_scaled, dot};
-use crate::kernels::{EDGE_RATES, Event, NONE};
+use crate::kernels::{Event, NONE};
 
 /// `log(softplus(logit) + edges)`, and its slopes along `logit` and `edges`.
 fn log_intensity(logit: f64, edges: f64) -> (f64, f64, f64) {
@@ -21,7 +21,7 @@ impl<V: Lanes> Cpu<V> {
     pub(super) fn event(&self, op: &Event) {
         let [latent, table, bias, weights] = self.mats([op.latent, op.table, op.bias, op.weights]);
         let [nll, d_latent, d_target] = self.mats([op.nll, op.d_latent, op.d_target]);
-        let [gain, field, edge_rate, d_gain] = self.optional([op.gain, op.field, op.edge_rate, op.d_gain]);
+        let [gain, channels, d_gain] = self.optional([op.gain, op.channels, op.d_gain]);
         let (targets, latent_rows, d) = (self.ids(op.targets), op.latent_rows.map(|rows| self.ids(rows)), latent.cols);
         Self::parallel(
             targets.rows,
@@ -29,19 +29,12 @@ impl<V: Lanes> Cpu<V> {
             #[inline(always)]
             |intervals| {
                 for i in intervals {
-                    let (mut at_target, mut integrated) = ([0.0; EDGE_RATES], [0.0; EDGE_RATES]);
-                    let (mut edges, mut loss, mut d_edges) = (0.0, 0.0, 0.0);
-                    if let (Some(gain), Some(field), Some(edge_rate)) = (gain, field, edge_rate) {
-                        let field = field.row(i);
-                        for r in 0..EDGE_RATES {
-                            let (rate, gain) = (edge_rate.row(0)[r].wide(), gain.row(i)[r].wide());
-                            let spent = -(-(rate * field[2 * EDGE_RATES].wide()).min(60.0)).exp_m1();
-                            at_target[r] = field[r].wide() * rate * (1.0 - spent);
-                            integrated[r] = field[EDGE_RATES + r].wide() * spent;
-                            edges += gain * at_target[r];
-                            loss += gain * integrated[r];
-                        }
-                    }
+                    let gain = gain.map_or(&[][..], |gain| gain.row(i));
+                    let (at_target, integrated) =
+                        channels.map_or(gain, |channels| channels.row(i)).split_at(gain.len());
+                    let weigh =
+                        |values: &[V::Real]| gain.iter().zip(values).map(|(a, b)| a.wide() * b.wide()).sum::<f64>();
+                    let (edges, mut loss, mut d_edges) = (weigh(at_target), weigh(integrated), 0.0);
                     let (weight, (d_latent, d_target)) =
                         (weights.first(i).wide(), unsafe { (d_latent.row_mut(i), d_target.row_mut(i)) });
                     d_latent.fill(Real::of(0.0));
@@ -60,7 +53,7 @@ impl<V: Lanes> Cpu<V> {
                     (unsafe { nll.row_mut(i) })[0] = Real::of(loss);
                     if let Some(d_gain) = d_gain {
                         for (r, slot) in unsafe { d_gain.row_mut(i) }.iter_mut().enumerate() {
-                            *slot = Real::of(weight * (integrated[r] - d_edges * at_target[r]));
+                            *slot = Real::of(weight * (integrated[r].wide() - d_edges * at_target[r].wide()));
                         }
                     }
                 }

@@ -56,13 +56,14 @@ fn stage<'a, T: Copy>(latent: Rows<T>, points: Range<usize>, tile: Rows<'a, T>) 
     tile.rows(0..points.len())
 }
 
-/// Zeroes the weights of the columns from `first` on whose bits are set.
+/// Multiplies by `factor` the weights of the columns from `first` on whose bits are set.
 #[inline(always)]
-pub fn mask<T: Real>(weights: &mut [T], dead: &[u32], first: usize) {
+pub fn mask<T: Real>(weights: &mut [T], dead: &[u32], first: usize, factor: T) {
     for (weights, &word) in weights.chunks_mut(32).zip(&dead[first / 32..]) {
         let mut bits = word;
         while bits != 0 {
-            weights[bits.trailing_zeros() as usize] = T::zero();
+            let weight = &mut weights[bits.trailing_zeros() as usize];
+            *weight = *weight * factor;
             bits &= bits - 1;
         }
     }
@@ -118,7 +119,7 @@ impl<V: Lanes> Cpu<V> {
                                     None => live.resize(range.len(), one),
                                 }
                                 if let Some(dead) = dead {
-                                    mask(&mut live, dead.row(interval), range.start);
+                                    mask(&mut live, dead.row(interval), range.start, Real::of(op.repeat));
                                 }
                             }
                             let (logits, mut sum) = (unsafe { logits.row_mut(slot) }, V::of(0.0));

@@ -4,7 +4,7 @@ use super::Cpu;
 use super::lanes::{Lanes, Real, lanes};
 use super::rows::dropout_scales;
 use crate::kernels::random::Purpose;
-use crate::kernels::{EDGE_RATES, Latent, LatentBackward, NONE};
+use crate::kernels::{Latent, LatentBackward, NONE};
 
 /// What dropout multiplies the base and the excitation by.
 struct Masks<T>([Vec<T>; 2]);
@@ -52,7 +52,7 @@ impl<V: Lanes> Cpu<V> {
                     });
                     if let (Some(edge), Some(gain)) = (edge, gain) {
                         let gain = unsafe { gain.row_mut(interval) };
-                        lanes!(V, r in EDGE_RATES => { V::load(edge.row(event), r).softplus().0.store(gain, r); });
+                        lanes!(V, r in edge.cols => { V::load(edge.row(event), r).softplus().0.store(gain, r); });
                     }
                 }
             },
@@ -96,7 +96,7 @@ impl<V: Lanes> Cpu<V> {
                         }
                     });
                     if let (Some(edge), Some(d_gain)) = (edge, d_gain) {
-                        lanes!(V, r in EDGE_RATES => {
+                        lanes!(V, r in edge.cols => {
                             (V::load(d_gain.row(interval), r) * V::load(edge.row(event), r).sigmoid()).store(d_edge, r);
                         });
                     }

@@ -47,7 +47,7 @@ impl<V: Lanes> Cpu<V> {
                 let (mut active, mut step) = (Vec::new(), 0);
                 while rows_at(spans, step, &mut active) {
                     for (slot, &(_, row)) in active.iter().enumerate() {
-                        let (own, neighbours) = split_sources(sources.row(row));
+                        let (own, neighbours) = split_sources(sources.row(row / (state.rows / sources.rows)));
                         let mut shares = [Real::of(0.0); NEIGHBOURS];
                         for (share, &source) in shares.iter_mut().zip(neighbours) {
                             *share = dot::<V>(state.row(row - 1), state_of(source, state, table)) * scale;

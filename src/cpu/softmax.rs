@@ -44,7 +44,7 @@ impl<V: Lanes> Cpu<V> {
                         None => shares.fill(Real::of(1.0)),
                     }
                     if let Some(dead) = dead {
-                        mask(&mut shares, dead.row(row), 0);
+                        mask(&mut shares, dead.row(row), 0, Real::of(0.0));
                     }
                     let before = if op.add { log_total.first(row).wide() } else { -1e30 };
                     let live = logits.iter().zip(&shares).filter(|(_, share)| **share > zero);

@@ -16,6 +16,8 @@ pub struct Sequence {
     /// Ascending, in the file's unit.
     pub times: Vec<f64>,
     pub nodes: Vec<u32>,
+    /// Where time 0 lies on the file's clock.
+    pub origin: f64,
     /// The first interval to score. Those before it belong to an earlier split.
     pub first: usize,
     /// When observation ended.
@@ -59,10 +61,25 @@ impl Sequence {
         dropped
     }
 
+    fn nodes_are_distinct(&self) -> bool {
+        let mut fired = FxHashSet::default();
+        self.nodes.iter().all(|node| fired.insert(node))
+    }
+
+    fn drop_repeats(&mut self) -> Vec<usize> {
+        let mut fired = FxHashSet::default();
+        self.retain(|node| fired.insert(node).then_some(node))
+    }
+
     /// Events `from..to` to be scored, after all earlier ones as context.
     fn part(&self, from: usize, to: usize) -> Self {
         let end = self.end.filter(|_| to == self.times.len());
-        Self { first: from.saturating_sub(1), end, ..Self::new(self.times[..to].to_vec(), self.nodes[..to].to_vec()) }
+        Self {
+            first: from.saturating_sub(1),
+            end,
+            origin: self.origin,
+            ..Self::new(self.times[..to].to_vec(), self.nodes[..to].to_vec())
+        }
     }
 }
 
@@ -131,6 +148,8 @@ pub struct Dataset {
     /// The user's graph.
     pub graph: Option<Sparse>,
     pub once: bool,
+    /// Repeats in the test split that the once mask left out.
+    pub unscored: usize,
     pub ties_shuffled: bool,
     pub split_by_time: bool,
     pub clock: Clock,
@@ -174,18 +193,10 @@ impl Dataset {
         let (names, mut sequences) = merge(&files, options)?;
         let sequence_names = files.iter().flat_map(|file| &file.sequence_names);
 
-        let once = options.once == Once::On || options.once == Once::Auto && summary.repeats == 0;
-        let mut fired = FxHashSet::default();
-        if once && summary.repeats > 0 {
-            for sequence in &mut sequences {
-                fired.clear();
-                sequence.retain(|node| fired.insert(node).then_some(node));
-            }
+        if options.once == Once::On && summary.repeats > 0 {
+            sequences.iter_mut().for_each(|sequence| drop(sequence.drop_repeats()));
             notes.push(format!("--once on dropped {} repeats", summary.repeats));
         }
-        let share = 100.0 * summary.repeats as f64 / summary.events as f64;
-        notes
-            .push(format!("{share:.2}% of events repeat a node; the once mask is {}", if once { "on" } else { "off" }));
 
         let own = sources.train.origins.len();
         shares[2] *= f64::from(sources.valid.is_none() && sources.test.is_none());
@@ -224,6 +235,12 @@ impl Dataset {
                 }
             }
         }
+        let has_repeats = || splits[..2].iter().flatten().any(|sequence| !sequence.nodes_are_distinct());
+        let once = options.once == Once::On || options.once == Once::Auto && !has_repeats();
+        let unscored = splits[2].iter_mut().filter(|_| once).map(|sequence| sequence.drop_repeats().len()).sum();
+        let (share, mask) = (100.0 * summary.repeats as f64 / summary.events as f64, if once { "on" } else { "off" });
+        notes.push(format!("{share:.2}% of events repeat a node; the once mask is {mask}"));
+        notes.extend((unscored > 0).then(|| format!("repeats in the test split, which are not scored: {unscored}")));
         let nodes = renumber(&mut splits, names);
         let [train, valid, test] = splits;
         let [a, b, c] = [&train, &valid, &test].map(|split| split.iter().map(Sequence::scored_events).sum::<usize>());
@@ -238,7 +255,20 @@ impl Dataset {
 
         let graph = graph_over(&nodes, &sources.graph, &mut notes)?;
         let clock = sources.train.clock.clone();
-        Ok(Self { nodes, train, valid, test, graph, once, ties_shuffled, split_by_time, clock, summary, notes })
+        Ok(Self {
+            nodes,
+            train,
+            valid,
+            test,
+            graph,
+            once,
+            unscored,
+            ties_shuffled,
+            split_by_time,
+            clock,
+            summary,
+            notes,
+        })
     }
 
     /// Differs, but for a chance of one in four billion, if anything that training sees differs.

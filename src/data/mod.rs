@@ -2,19 +2,18 @@
 
 mod dataset;
 mod prepare;
+mod resolution;
 mod sparse;
 mod stats;
 mod summary;
 pub mod synthetic;
 mod ties;
-mod time_shape;
 
 pub use dataset::{Dataset, Nodes, Sequence, Sources};
 pub use prepare::{DataOptions, Observation, Once, SplitBy, Ties, sequences_for_model};
 pub use sparse::Sparse;
-pub use stats::{Scales, Stats};
+pub use stats::{Scales, Stats, quantile};
 pub use summary::{Gaps, Summary};
-pub use time_shape::TimeShape;
 
 use crate::Result;
 use crate::input::{Events, ReadOptions, find_splits, is_table_in_parts, read_events};

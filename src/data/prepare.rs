@@ -12,7 +12,7 @@ const HEADING: &str = "Preparing data";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Once {
-    /// On, if no node repeats within a sequence
+    /// On, if no node repeats within a sequence of the training or validation data
     #[default]
     Auto,
     /// Drop repeats, and count them
@@ -137,7 +137,7 @@ impl Observation {
                     "{file}: sequence {name} has an event at {last}, after observation ended at {end}"
                 )));
             }
-            Ok(Sequence { end, ..Sequence::new(times, nodes) })
+            Ok(Sequence { end, origin: origin.to_f64(), ..Sequence::new(times, nodes) })
         };
         (0..events.origins.len()).map(sequence).collect()
     }

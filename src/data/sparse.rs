@@ -21,6 +21,11 @@ impl<T: Copy> Sparse<T> {
         (&self.columns[range.clone()], &self.values[range])
     }
 
+    /// Where an entry lies in `values`.
+    pub fn index_of(&self, row: u32, column: u32) -> Option<usize> {
+        Some(self.offsets[row as usize] as usize + self.row(row).0.binary_search(&column).ok()?)
+    }
+
     pub fn entries_of(&self, row: u32) -> impl Iterator<Item = (u32, T)> {
         let (columns, values) = self.row(row);
         columns.iter().copied().zip(values.iter().copied())
@@ -83,8 +88,7 @@ impl Sparse {
     }
 
     pub fn get(&self, row: u32, column: u32) -> f64 {
-        let (columns, values) = self.row(row);
-        columns.binary_search(&column).map_or(0.0, |at| values[at])
+        self.index_of(row, column).map_or(0.0, |at| self.values[at])
     }
 
     /// Each entry becomes the sum of its row up to it.

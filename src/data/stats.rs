@@ -1,6 +1,7 @@
 //! All that is derived from the training split.
 
-use super::{Sequence, Sparse, TimeShape};
+use super::resolution::clock_step;
+use super::{Sequence, Sparse};
 use crate::kernels::{EDGE_RATES, NEIGHBOURS, NONE};
 use crate::{Error, Result};
 use rayon::prelude::*;
@@ -61,26 +62,22 @@ pub struct Stats {
     pub frequency: Vec<f64>,
     /// K x `NEIGHBOURS`, padded with `NONE`.
     pub neighbours: Vec<u32>,
-    /// Flat, until `grpp` fits it.
-    pub shape: TimeShape,
 }
 
 impl Stats {
-    /// Also gives N: how often each node directly follows each other, plus the user's graph.
-    pub fn new(train: &[Sequence], nodes: usize, graph: Option<&Sparse>, window: usize) -> Result<(Self, Sparse)> {
+    /// Also gives N: how often each node directly follows each other, plus the user's graph. Times have `decimals`.
+    pub fn new(
+        train: &[Sequence],
+        nodes: usize,
+        graph: Option<&Sparse>,
+        window: usize,
+        decimals: u16,
+    ) -> Result<(Self, Sparse)> {
         let mut frequency = vec![0.5; nodes];
         let steps = train.iter().flat_map(|sequence| sequence.nodes.windows(2)).map(|pair| (pair[0], pair[1], 1.0));
         let steps = steps.inspect(|step| frequency[step.1 as usize] += 1.0);
         let counts = Sparse::new(nodes, steps.chain(graph.into_iter().flat_map(Sparse::entries)).collect());
-        Ok((
-            Self {
-                scales: scales(train, window)?,
-                frequency,
-                neighbours: neighbours(&counts),
-                shape: TimeShape::default(),
-            },
-            counts,
-        ))
+        Ok((Self { scales: scales(train, window, decimals)?, frequency, neighbours: neighbours(&counts) }, counts))
     }
 
     pub fn check(train: &[Sequence]) -> Result<()> {
@@ -101,16 +98,16 @@ impl Stats {
     }
 }
 
-fn scales(train: &[Sequence], window: usize) -> Result<Scales> {
+fn scales(train: &[Sequence], window: usize, decimals: u16) -> Result<Scales> {
     let gaps = || train.iter().flat_map(|sequence| sequence.times.windows(2)).map(|pair| pair[1] - pair[0]);
     let mut positive: Vec<f64> = gaps().filter(|&gap| gap > 0.0).collect();
     Stats::check(train)?;
-    let [smallest, tick, longest] = [0.0, 0.01, 0.99].map(|share| quantile(&mut positive, share));
+    let [tick, longest] = [0.01, 0.99].map(|share| quantile(&mut positive, share));
     let ticks = |gap: f64| (gap / tick).min(LONGEST_GAP);
     let mean = |of: &dyn Fn(f64) -> f64| gaps().map(|gap| of(ticks(gap))).sum::<f64>() / gaps().count() as f64;
     let (span, mean_gap, log_mean) = (ticks(longest).max(100.0), mean(&|gap| gap), mean(&f64::ln_1p));
     let log_std = mean(&|gap| (gap.ln_1p() - log_mean).powi(2)).sqrt().max(0.1);
-    let (step, reach) = (ticks(smallest).max(0.01), (4.0 * span).max(window as f64 * mean_gap));
+    let (step, reach) = (ticks(clock_step(gaps(), decimals)).max(0.01), (4.0 * span).max(window as f64 * mean_gap));
     Ok(Scales { tick, span, step, mean_gap, log_mean, log_std, reach })
 }
 

@@ -94,7 +94,7 @@ impl Planner {
             Op::LatentBackward(op) => vec![Dispatch::each_quad("latent", "backward", op.intervals.rows * op.rate.cols)],
             Op::NhpHidden(op) => vec![Dispatch::each_quad("nhp_hidden", "nhp_hidden", op.state.size() / 4)],
             Op::Event(op) => {
-                vec![Dispatch::flat(self.reducing("event", "event"), op.targets.rows.div_ceil(THREADS / EDGE_RATES))]
+                vec![Dispatch::flat(self.reducing("event", "event"), op.targets.rows.div_ceil(THREADS / 16))]
             }
             Op::Softmax(op) => vec![Dispatch::flat(self.reducing("softmax", "softmax"), op.logits.rows.div_ceil(4))],
             Op::Scatter(op) => {

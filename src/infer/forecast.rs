@@ -2,11 +2,14 @@
 
 use super::rollout::{Lane, lane_capacity, roll_out};
 use super::{Loaded, QUANTILES, Query};
+use crate::batch::Place;
 use crate::data::Sequence;
 use crate::kernels::Device;
 use crate::kernels::random::{Key, Purpose, pick, running_sums};
 use crate::models::Grpp;
 use crate::progress::Progress;
+use crate::terms::ending::Ending;
+use crate::terms::{State, order};
 use crate::{Error, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -49,32 +52,43 @@ pub fn forecast(
     let filled = |&index: &usize| queries[index].sequence.times.len() - window_start(&queries[index]);
     let mut order: Vec<usize> = (0..queries.len()).filter(|&index| !queries[index].sequence.times.is_empty()).collect();
     order.sort_by_key(filled);
-    let lane = |index: usize, sample: usize| {
-        let (query, Sequence { times, nodes, key, .. }) = (&queries[index], &queries[index].sequence);
-        let omitted = if header.once { 0 } else { window_start(query).saturating_sub(1) };
-        let from = query.now;
+    let first_lane = |index: usize| {
+        let (query, Sequence { times, nodes, origin, key, .. }) = (&queries[index], &queries[index].sequence);
+        let place = Place { sequence: &query.sequence, position: times.len() - 1, window_start: window_start(query) };
+        let needed = place.window_start.saturating_sub(1).min(times.len().saturating_sub(order::HISTORY));
+        let (omitted, from) = (if model.spec.needs().once { 0 } else { needed }, query.now);
         Lane {
-            sequence: Sequence::new(times[omitted..].to_vec(), nodes[omitted..].to_vec()),
+            sequence: Sequence {
+                origin: *origin,
+                ..Sequence::new(times[omitted..].to_vec(), nodes[omitted..].to_vec())
+            },
+            state: State::at(&model.spec.terms, &model.spec.stats.scales, &place),
             omitted,
             history: index,
             from,
             until: from + options.horizon,
             allowance: options.max_events,
-            key: Key::new(options.seed).purpose(Purpose::Sample).with(key.0 as usize).with(sample),
+            key: Key::new(options.seed).purpose(Purpose::Sample).with(key.0 as usize),
             finished: false,
         }
     };
 
     let (capacity, mut fired) = (lane_capacity(device, model), FxHashSet::default());
-    let mut forecasts = vec![None; queries.len()];
+    let (mut forecasts, mut latest) = (vec![None; queries.len()], None::<Lane>);
     let (mut counts, mut hits): (Vec<usize>, FxHashMap<u32, usize>) = Default::default();
     progress.begin("sampling", order.len() * samples);
     for alike in order.chunk_by(|a, b| filled(a) == filled(b)) {
         let total = alike.len() * samples;
         let size = total.div_ceil(total.div_ceil(capacity));
         for first in (0..total).step_by(size) {
-            let mut lanes: Vec<Lane> =
-                (first..total.min(first + size)).map(|at| lane(alike[at / samples], at % samples)).collect();
+            let lane = |at: usize| {
+                latest.take_if(|lane| lane.history != alike[at / samples]);
+                let lane = latest.get_or_insert_with(|| first_lane(alike[at / samples]));
+                let mut lane = Lane { key: lane.key.with(at % samples), ..lane.clone() };
+                lane.state.draw_level(lane.key.with(usize::MAX));
+                lane
+            };
+            let mut lanes: Vec<Lane> = (first..total.min(first + size)).map(lane).collect();
             roll_out(device, model, &grpp, &mut lanes, &|| progress.advance(0))?;
             for lane in &lanes {
                 let count = options.max_events - lane.allowance;
@@ -115,11 +129,12 @@ pub fn simulate(
     seed: u64,
     progress: &dyn Progress,
 ) -> Result<Vec<Sequence>> {
-    let (grpp, header, key) = (sampler(model)?, &model.spec.header, Key::new(seed).purpose(Purpose::Simulate));
+    let (grpp, terms, key) = (sampler(model)?, &model.spec.terms, Key::new(seed).purpose(Purpose::Simulate));
     let sums = running_sums(starts.iter().copied());
     let sequences = sums[sums.len() - 1];
     // A model of an endless log gives stretches about as long as those it was trained on.
-    let ends = header.stopping.is_some() || header.knows_end;
+    let (ends, scales) = (terms.ending != Ending::CutOff, &model.spec.stats.scales);
+    let until = if let Ending::Given { mean_observed, .. } = terms.ending { mean_observed } else { f64::MAX };
     let mean_length =
         (model.spec.stats.frequency.iter().map(|count| count - 0.5).sum::<f64>() / sequences).ceil() as usize + 1;
     let (mut all, mut left, mut begun) = (Vec::new(), events, 0);
@@ -129,8 +144,11 @@ pub fn simulate(
         let allowance = if ends { left.min(100 * mean_length) } else { mean_length.min(left) - 1 };
         let lane = |index: usize| {
             let node = pick(&sums, key.with(index).uniform()) as u32;
-            let (sequence, until) = (Sequence::new(vec![0.0], vec![node]), header.mean_observed.unwrap_or(f64::MAX));
+            let draw = key.with(index).purpose(Purpose::Offset).uniform();
+            let origin = terms.background.calendar.as_ref().map_or(0.0, |calendar| calendar.draw_time(scales, draw));
+            let sequence = Sequence { origin, ..Sequence::new(vec![0.0], vec![node]) };
             Lane {
+                state: State::at(terms, scales, &Place { sequence: &sequence, position: 0, window_start: 0 }),
                 sequence,
                 omitted: 0,
                 history: index,

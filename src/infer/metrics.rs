@@ -1,15 +1,15 @@
 //! Held-out scores. They always sum over all nodes; where that would take long, over a sample of the events.
 
+use super::Loaded;
 use super::top::Top;
-use super::{Fields, Loaded, Outlook};
 use crate::Result;
-use crate::batch::{Batch, Pool, Rule, Window};
+use crate::batch::{Place, Pool, Rule, Window};
 use crate::data::Sequence;
-use crate::edges::{decays, dot};
 use crate::kernels::Device;
 use crate::kernels::random::{Key, Purpose};
-use crate::models::{Encoded, Spec};
+use crate::models::Spec;
 use crate::peers::Context;
+use crate::terms::ending::Ending;
 use serde::{Deserialize, Serialize};
 use std::array::from_fn;
 use std::collections::BTreeMap;
@@ -70,34 +70,6 @@ pub fn sample_for_scoring<'a>(spec: &Spec, sequences: &'a [Sequence], most: Opti
     pool.sample(most, (1 + 20_000 / cost).min(most.div_ceil(64)), Key::new(0).purpose(Purpose::Sample))
 }
 
-/// For each interval of a batch: the negative log-likelihood in the file's unit, and its integral alone.
-pub fn interval_nll(
-    device: &mut dyn Device,
-    spec: &Spec,
-    batch: &Batch,
-    encoded: &dyn Encoded,
-    outlook: &Outlook,
-    rule: &Rule,
-) -> Result<Vec<(f64, f64)>> {
-    let (scales, rates) = (&spec.stats.scales, spec.stats.scales.edge_rates());
-    let along_edges = outlook.over_fields(|interval, gains, field| {
-        let (gap, live) = (batch.blurred[interval], field.over_live_nodes());
-        let (at_target, left) = (batch.places[interval].target().map(|node| field.at_node(node)), decays(&rates, gap));
-        let intensity =
-            at_target.map_or(0.0, |field| dot(gains, &from_fn(|rate| field[rate] * rates[rate] * left[rate])));
-        (intensity, dot(gains, &from_fn(|rate| -live[rate] * (-rates[rate] * gap).exp_m1())))
-    });
-    let (integrals, logs) =
-        (encoded.integrals(device, batch, rule)?, device.scoped(|device| encoded.log_at_targets(device, batch))?);
-    let nll = |(interval, (integral, log)): (usize, (f64, f64))| {
-        let (intensity, edge_integral) = along_edges.get(interval).copied().unwrap_or_default();
-        let log = log.max(intensity.ln()) + (-(log - intensity.ln()).abs()).exp().ln_1p();
-        let event = batch.places[interval].target().map_or(0.0, |_| scales.tick.ln() - log);
-        (integral + edge_integral + event, integral + edge_integral)
-    };
-    Ok(integrals.into_iter().zip(logs).enumerate().map(nll).collect())
-}
-
 pub fn evaluate(
     device: &mut dyn Device,
     model: &Loaded,
@@ -111,47 +83,45 @@ pub fn evaluate(
     let mut integrals: Vec<[f64; 3]> = Vec::new();
     let windows: Vec<Window> = pool.windows.iter().copied().skip(peers.rank()).step_by(peers.count()).collect();
     progress.begin("scoring", windows.iter().map(Window::scored).sum());
-    model.each_batch(
-        device,
-        &Pool { sequences: pool.sequences, windows, fields: Vec::new() },
-        |device, windows, batch, encoded| {
-            let outlook = Outlook::new(device, spec, encoded, &batch.places, Fields::FromHistory)?;
-            let nll = interval_nll(device, spec, batch, encoded, &outlook, &rule)?;
-            let (mut next, mut at_time) = (vec![Top::new(11); nll.len()], vec![Top::new(2); nll.len()]);
-            outlook.intensities_at(device, batch.gaps.clone(), &mut at_time, Top::see)?;
-            let timing = outlook.timing(
-                device,
-                batch
-                    .places
-                    .iter()
-                    .map(|place| model.time_left(place, place.sequence.end.filter(|_| spec.header.knows_end)))
-                    .collect(),
-            )?;
-            let means = outlook.next_nodes(device, &timing, &mut next, Top::see)?;
-
-            let owners = windows.iter().flat_map(|window| (0..window.scored()).map(|within| (window.offset, within)));
-            for (interval, (offset, within)) in owners.enumerate() {
-                let ((events, sums), target) =
-                    (windows_sums.entry(offset).or_default(), batch.places[interval].target());
-                integrals.push([(offset + within) as f64, nll[interval].1, target.is_some().into()]);
-                sums[0] -= nll[interval].0;
-                let Some(target) = target else { continue };
-                let reciprocal =
-                    next[interval].rank(target).filter(|&rank| rank <= 10).map_or(0.0, |rank| 1.0 / rank as f64);
-                let error = (means[interval] - batch.gaps[interval]).powi(2);
-                let found = [
-                    (reciprocal == 1.0).into(),
-                    (at_time[interval].rank(target) == Some(1)).into(),
-                    (reciprocal > 0.0).into(),
-                    reciprocal,
-                    error,
-                ];
-                sums[1..].iter_mut().zip(found).for_each(|(sum, value): (_, f64)| *sum += value);
-                *events += 1.0;
+    model.each_batch(device, &Pool { windows, ..*pool }, |device, windows, batch, outlook| {
+        let mut nll = outlook.interval_nll(device, batch, &rule)?;
+        let (mut next, mut at_time) = (vec![Top::new(11); nll.len()], vec![Top::new(2); nll.len()]);
+        outlook.intensities_at(device, &batch.gaps, &mut at_time, Top::see)?;
+        let is_given = matches!(spec.terms.ending, Ending::Given { .. });
+        let horizon = |place: &Place| model.horizon(place, 0.0, place.sequence.end.filter(|_| is_given));
+        let timing = outlook.timing(device, &batch.places.iter().map(horizon).collect::<Vec<_>>())?;
+        let means = outlook.next_nodes(device, &timing, &mut next, Top::see)?;
+        // With no end of observation, the data holds only the events that did come.
+        let dies_out = matches!(spec.terms.ending, Ending::DiesOut { .. });
+        for ((nll, compensator), (place, wait)) in nll.iter_mut().zip(batch.places.iter().zip(&timing.waits)) {
+            if dies_out && place.sequence.end.is_none() {
+                let (by_now, ever) = (-(-*compensator).exp_m1(), wait.survival.chance());
+                *nll += ever.max(by_now).ln();
+                *compensator = -(-(by_now / ever).min(1.0 - f64::EPSILON)).ln_1p();
             }
-            progress.advance(nll.len())
-        },
-    )?;
+        }
+
+        let owners = windows.iter().flat_map(|window| (0..window.scored()).map(|within| (window.offset, within)));
+        for (interval, (offset, within)) in owners.enumerate() {
+            let ((events, sums), target) = (windows_sums.entry(offset).or_default(), batch.places[interval].target());
+            integrals.push([(offset + within) as f64, nll[interval].1, target.is_some().into()]);
+            sums[0] -= nll[interval].0;
+            let Some(target) = target else { continue };
+            let reciprocal =
+                next[interval].rank(target).filter(|&rank| rank <= 10).map_or(0.0, |rank| 1.0 / rank as f64);
+            let error = (means[interval] - batch.gaps[interval]).powi(2);
+            let found = [
+                (reciprocal == 1.0).into(),
+                (at_time[interval].rank(target) == Some(1)).into(),
+                (reciprocal > 0.0).into(),
+                reciprocal,
+                error,
+            ];
+            sums[1..].iter_mut().zip(found).for_each(|(sum, value): (_, f64)| *sum += value);
+            *events += 1.0;
+        }
+        progress.advance(nll.len())
+    })?;
 
     let rows: Vec<[f64; 8]> =
         windows_sums.iter().map(|(&at, &(events, [a, b, c, d, e, f]))| [at as f64, events, a, b, c, d, e, f]).collect();

@@ -1,28 +1,29 @@
 //! Using a model: scores, predictions, forecasts and the influence graph.
 
 mod adjacency;
-mod cells;
-mod effect;
+pub mod cells;
 mod forecast;
 mod metrics;
 mod outlook;
 mod predict;
 mod rollout;
-pub mod stopping;
+mod survival;
 mod top;
 
 pub use adjacency::adjacency;
-pub use effect::effect;
 pub use forecast::{Forecast, Sampling, forecast, simulate};
-pub use metrics::{Evaluation, Metrics, Sample, evaluate, interval_nll, sample_for_scoring};
-pub use outlook::{Fields, Outlook};
+pub use metrics::{Evaluation, Metrics, Sample, evaluate, sample_for_scoring};
+pub use outlook::Outlook;
 pub use predict::{Prediction, Query, predict};
 
 use crate::Result;
-use crate::batch::{Batch, Needs, Place, Pool, TouchedRows, Window};
+use crate::batch::{Batch, Place, Pool, TouchedRows, Window};
 use crate::kernels::random::Key;
 use crate::kernels::{Device, NEIGHBOURS, QUAD};
-use crate::models::{Encoded, Model, Network, Spec, Store, network};
+use crate::models::{Model, Network, Spec, Store, network};
+use crate::terms::ending::Ending;
+use crate::terms::{Replay, State};
+use cells::Horizon;
 
 /// The levels of every reported range.
 pub const QUANTILES: [f64; 3] = [0.05, 0.5, 0.95];
@@ -50,55 +51,46 @@ impl<'a> Loaded<'a> {
     }
 
     /// Events in one batch when few of them are scored: `factor` times as many, if their rows fit a buffer.
-    fn encoding_events(&self, device: &dyn Device, factor: usize) -> usize {
+    pub(crate) fn encoding_events(&self, device: &dyn Device, factor: usize) -> usize {
         let room = device.info().max_elements / ((NEIGHBOURS + 2) * (2 * self.spec.header.dim + QUAD));
         room.saturating_sub(self.spec.header.windowing.length).clamp(1, factor * self.batch_events(device))
     }
 
-    /// The blur's draws are the same for every model and run.
-    fn batch<'p>(&self, pool: &Pool<'p>, windows: &[Window]) -> Batch<'p> {
-        Batch::new(
-            pool,
-            windows,
-            &self.spec.stats,
-            Needs { edges: false, ..self.spec.needs() },
-            Key::new(0),
-            TouchedRows::default(),
-        )
+    pub(crate) fn batch<'p>(&self, pool: &Pool<'p>, windows: &[Window]) -> Batch<'p> {
+        Batch::new(pool, windows, &self.spec.stats, self.spec.needs(), Key::new(0), TouchedRows::default())
     }
 
-    /// Encodes each batch of a pool in turn.
-    fn each_batch(
+    /// Gives the outlook of each batch of a pool in turn.
+    pub(crate) fn each_batch(
         &self,
         device: &mut dyn Device,
         pool: &Pool,
-        mut visit: impl FnMut(&mut dyn Device, &[Window], &Batch, &dyn Encoded) -> Result<()>,
+        mut visit: impl FnMut(&mut dyn Device, &[Window], &Batch, &Outlook) -> Result<()>,
     ) -> Result<()> {
-        // Context costs far less than a scored interval, so a pool that is mostly context takes larger batches.
-        let [computed, scored] =
-            [Window::events, Window::scored].map(|count| pool.windows.iter().map(count).sum::<usize>());
-        let limit = self.batch_events(device);
-        for batch in pool.batches(self.encoding_events(device, (computed / scored.max(1)).clamp(1, 32)), None) {
-            let mut scored = 0;
-            for windows in batch.chunk_by(|window, _| {
-                scored = if scored >= limit { 0 } else { scored + window.scored() };
-                scored > 0
-            }) {
-                let batch = self.batch(pool, windows);
-                device.scoped(|device| {
-                    let encoded = self.network.encode(device, &self.weights, &batch)?;
-                    visit(device, windows, &batch, &*encoded)
-                })?;
-            }
+        let mut replay = Replay::new(&self.spec.terms, &self.spec.stats.scales);
+        // Context costs far less than a scored interval, so a batch may have much more of it.
+        for windows in pool.in_order(self.encoding_events(device, 32), self.batch_events(device)) {
+            let batch = self.batch(pool, &windows);
+            let states = replay.map(&batch.places, |_, state| State::clone(state));
+            device.scoped(|device| {
+                let encoded = self.network.encode(device, &self.weights, &batch)?;
+                let outlook = Outlook::new(device, self.spec, &*encoded, &batch.places, states.iter().collect())?;
+                visit(device, &windows, &batch, &outlook)
+            })?;
         }
         Ok(())
     }
 
-    /// The ticks from a place until observation ends. Past that end, or if a model that was trained with one is given
-    /// none, this is as far as the cells reach.
-    fn time_left(&self, place: &Place, end: Option<f64>) -> Option<f64> {
+    /// Where the event after `place` is sought, if nothing has happened until `now` and observation ends at `end`.
+    fn horizon(&self, place: &Place, now: f64, end: Option<f64>) -> Horizon {
         let (scales, time) = (&self.spec.stats.scales, place.sequence.times[place.position]);
+        let (usual, is_open) = match self.spec.terms.ending {
+            Ending::DiesOut { horizon } => (horizon, false),
+            Ending::Given { .. } => (cells::SPANS * scales.span, false),
+            _ => (cells::SPANS * scales.span, end.is_none() && !self.spec.header.kind.may_die_out()),
+        };
+        let silence = scales.ticks(now - time).max(0.0);
         let left = end.filter(|&end| end >= time).map(|end| scales.ticks(end - time).max(scales.step));
-        (end.is_some() || self.spec.header.knows_end).then(|| left.unwrap_or(cells::SPANS * scales.span))
+        Horizon { silence, reach: left.unwrap_or(silence + usual), is_open }
     }
 }

@@ -1,9 +1,9 @@
 //! The likeliest next nodes, and when.
 
 use super::top::Top;
-use super::{Fields, Loaded, Outlook, QUANTILES};
+use super::{Loaded, QUANTILES};
 use crate::Result;
-use crate::batch::{Pool, Window};
+use crate::batch::{Place, Pool, Window};
 use crate::data::Sequence;
 use crate::kernels::Device;
 use crate::progress::Progress;
@@ -18,7 +18,7 @@ pub struct Prediction {
     pub nodes: Vec<(u32, f64)>,
     pub expected_time: f64,
     pub time_quantiles: [f64; 3],
-    /// That anything happens before observation ends or the intensity dies out. All else is conditional on that.
+    /// That the sequence has another event, before observation ends. All else is conditional on that.
     /// NaN if the model knows none of the sequence's nodes.
     pub chance_of_event: f64,
 }
@@ -59,31 +59,25 @@ pub fn predict(
     let pool = Pool::new(&sequences, spec.header.windowing);
     let mut all: Vec<Vec<Prediction>> =
         sequences.iter().map(|sequence| vec![Prediction::default(); sequence.times.len() - sequence.first]).collect();
-    model.each_batch(device, &pool, |device, windows, batch, encoded| {
+    model.each_batch(device, &pool, |device, windows, batch, outlook| {
         let owners: Vec<usize> =
             windows.iter().flat_map(|window: &Window| std::iter::repeat_n(window.sequence, window.scored())).collect();
-        let outlook = Outlook::new(device, spec, encoded, &batch.places, Fields::FromHistory)?;
-        let left = batch.places.iter().zip(&owners).map(|(place, &owner)| model.time_left(place, clocks[owner].1));
-        let left: Option<Vec<f64>> = left.collect();
-        let (has_end, mut timing) = (left.is_some(), outlook.timing(device, left)?);
-        for ((survival, place), &owner) in timing.survivals.iter_mut().zip(&batch.places).zip(&owners) {
-            let elapsed = scales.ticks(clocks[owner].0 - place.sequence.times[place.position]);
-            if place.target().is_none() && elapsed > 0.0 {
-                // Without an end of observation, the horizon counts from now.
-                *survival = survival.extended(if has_end { 0.0 } else { elapsed }).after(elapsed).0;
-            }
-        }
+        let horizon = |(place, &owner): (&Place, &usize)| {
+            model.horizon(place, place.target().map_or(clocks[owner].0, |_| 0.0), clocks[owner].1)
+        };
+        let timing = outlook.timing(device, &batch.places.iter().zip(&owners).map(horizon).collect::<Vec<_>>())?;
+        let closed = outlook.chances_of_closing(device, &timing.waits, |_| 0)?;
         let mut tops = vec![Top::new(top); owners.len()];
         let means = outlook.next_nodes(device, &timing, &mut tops, Top::see)?;
         for (interval, top) in tops.into_iter().enumerate() {
-            let (place, survival) = (&batch.places[interval], &timing.survivals[interval]);
+            let (place, survival) = (&batch.places[interval], &timing.waits[interval].survival);
             let time = |ticks: f64| place.sequence.times[place.position] + ticks * scales.tick;
             if !top.best.is_empty() && survival.chance() > LEAST_CHANCE {
                 all[owners[interval]][place.position - place.sequence.first] = Prediction {
                     nodes: top.best,
                     expected_time: time(means[interval]),
                     time_quantiles: QUANTILES.map(|share| time(survival.quantile(share))),
-                    chance_of_event: survival.chance(),
+                    chance_of_event: survival.chance() * (1.0 - closed[interval]),
                 };
             }
         }

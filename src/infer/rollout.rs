@@ -4,21 +4,25 @@
 //! of a step are evenly spaced, and the training kernels compute just those. When the windows fill, only the context
 //! is encoded again.
 
-use super::{Fields, Loaded, Outlook, stopping};
+use super::cells::Horizon;
+use super::{Loaded, Outlook};
 use crate::Result;
 use crate::batch::{Batch, Place, Pool, Window, state_sources};
 use crate::data::Sequence;
-use crate::edges::Field;
 use crate::kernels::random::Key;
 use crate::kernels::{Device, Gather, Mat, NEIGHBOURS, NONE};
 use crate::models::{Grpp, Inputs, Moment, Tape};
+use crate::terms::State;
+use crate::terms::ending::Ending;
 use rustc_hash::FxHashMap;
 
 /// One sampled continuation.
 #[derive(Clone)]
-pub struct Lane {
+pub struct Lane<'a> {
     /// The history, or as much of it as matters, and then what is sampled. Its `end` is not used.
     pub sequence: Sequence,
+    /// After its last event.
+    pub state: State<'a>,
     /// Events of the history that were left off its front.
     pub omitted: usize,
     /// Lanes of one history, side by side, share the work of encoding it.
@@ -40,11 +44,11 @@ pub fn lane_capacity(device: &dyn Device, model: &Loaded) -> usize {
 }
 
 /// Runs until every lane has finished. All must have as many events in their last windows.
-pub fn roll_out(
+pub fn roll_out<'m>(
     device: &mut dyn Device,
-    model: &Loaded,
+    model: &Loaded<'m>,
     grpp: &Grpp,
-    lanes: &mut [Lane],
+    lanes: &mut [Lane<'m>],
     keep_going: &dyn Fn() -> Result<()>,
 ) -> Result<()> {
     let mut shares_history = true;
@@ -60,10 +64,10 @@ pub fn roll_out(
 }
 
 /// The lanes' current windows.
-struct Segment<'a> {
-    model: &'a Loaded<'a>,
+struct Segment<'a, 'm> {
+    model: &'a Loaded<'m>,
     grpp: &'a Grpp<'a>,
-    lanes: Vec<&'a mut Lane>,
+    lanes: Vec<&'a mut Lane<'m>>,
     /// Where each lane's window starts in its sequence.
     starts: Vec<usize>,
     /// Rows for each lane, and those of them in use.
@@ -74,16 +78,14 @@ struct Segment<'a> {
     gaps: Mat,
     /// Each lane's latest row at each node.
     latest: Vec<FxHashMap<u32, u32>>,
-    fields: Vec<Field<'a>>,
-    sources: Vec<u32>,
 }
 
-impl<'a> Segment<'a> {
+impl<'a, 'm> Segment<'a, 'm> {
     fn encode(
         device: &mut dyn Device,
-        model: &'a Loaded,
+        model: &'a Loaded<'m>,
         grpp: &'a Grpp,
-        lanes: Vec<&'a mut Lane>,
+        mut lanes: Vec<&'a mut Lane<'m>>,
         shares_history: bool,
     ) -> Self {
         let (spec, windowing) = (model.spec, model.spec.header.windowing);
@@ -93,10 +95,13 @@ impl<'a> Segment<'a> {
             .collect();
         let (capacity, filled) = (windowing.length, lanes[0].sequence.times.len() - starts[0]);
         let (mut sequences, mut windows, mut rows) = (Vec::new(), Vec::new(), vec![NONE; lanes.len() * capacity]);
-        let (mut fields, mut latest): (Vec<Field>, _) = (Vec::new(), Vec::new());
+        let mut latest = Vec::new();
+        for (lane, &start) in lanes.iter_mut().zip(&starts).filter(|_| spec.terms.windowed && !shares_history) {
+            let place = Place { sequence: &lane.sequence, position: start + filled - 1, window_start: start };
+            lane.state = State::at(&spec.terms, &spec.stats.scales, &place);
+        }
         for (index, (lane, &start)) in lanes.iter().zip(&starts).enumerate() {
             let is_new = index == 0 || !shares_history || lane.history != lanes[index - 1].history;
-            let place = Place { sequence: &lane.sequence, position: start + filled - 1, window_start: start };
             if is_new {
                 // The event before the window gives its first gap.
                 let (from, Sequence { times, nodes, .. }) = (start.saturating_sub(1), &lane.sequence);
@@ -105,13 +110,6 @@ impl<'a> Segment<'a> {
                 sequences.push(Sequence {
                     end: times.last().copied(),
                     ..Sequence::new(times[from..].to_vec(), nodes[from..].to_vec())
-                });
-            }
-            if let Some(edges) = &spec.edges {
-                fields.push(if is_new {
-                    Field::at(edges, &spec.stats.scales, spec.header.once, &place)
-                } else {
-                    fields[index - 1].clone()
                 });
             }
             let first = ((sequences.len() - 1) * filled) as u32;
@@ -126,21 +124,7 @@ impl<'a> Segment<'a> {
         for (from, into) in encoded.tape.history().into_iter().zip(tape.history()).chain([(history_gaps, gaps)]) {
             device.run(Gather::copy(from, Some(rows), into));
         }
-        let sources = vec![NONE; rows.rows * (1 + NEIGHBOURS)];
-        Self {
-            model,
-            grpp,
-            lanes,
-            starts,
-            capacity,
-            filled,
-            tape,
-            inputs: encoded.inputs,
-            gaps,
-            latest,
-            fields,
-            sources,
-        }
+        Self { model, grpp, lanes, starts, capacity, filled, tape, inputs: encoded.inputs, gaps, latest }
     }
 
     /// Until every lane has finished, or the windows are full.
@@ -172,38 +156,33 @@ impl<'a> Segment<'a> {
             window_start: self.starts[lane],
         };
         let places: Vec<Place> = running.iter().map(place).collect();
-        let fields: Vec<&Field> = running.iter().filter_map(|&lane| self.fields.get(lane)).collect();
-        let outlook = Outlook::new(device, spec, &moment, &places, Fields::Kept(&fields))?;
-        let survivals = device.scoped(|device| outlook.timing(device, None).map(|timing| timing.survivals))?;
-        let states = spec
-            .header
-            .stopping
-            .as_ref()
-            .map(|weights| moment.states(device).map(|states| (weights, states)))
-            .transpose()?;
+        let lanes: Vec<&Lane> = running.iter().map(|&lane| &*self.lanes[lane]).collect();
+        let outlook = Outlook::new(device, spec, &moment, &places, lanes.iter().map(|lane| &lane.state).collect())?;
+        let horizon = |(place, lane): (&Place, &&Lane)| Horizon {
+            is_open: !matches!(spec.terms.ending, Ending::DiesOut { .. }),
+            ..self.model.horizon(place, lane.from, None)
+        };
+        let horizons: Vec<Horizon> = places.iter().zip(&lanes).map(horizon).collect();
+        let waits = device.scoped(|device| outlook.timing(device, &horizons).map(|timing| timing.waits))?;
+        let closed = outlook.chances_of_closing(device, &waits, |lane| lanes[lane].omitted)?;
 
         let (mut gaps, mut choices) = (Vec::new(), Vec::new());
-        for (index, (place, lane)) in places.iter().zip(running.iter().map(|&lane| &self.lanes[lane])).enumerate() {
-            let (time, position) = (place.sequence.times[place.position], lane.omitted + place.position);
-            let (key, (survival, quiet)) =
-                (lane.key.with(position), survivals[index].after(scales.ticks(lane.from - time).max(0.0)));
-            let stops = states.as_ref().map_or(0.0, |(weights, states)| {
-                stopping::chance(weights, &states[index * spec.header.dim..][..spec.header.dim], position)
-            });
-            // A long silence makes it likelier that the sequence has ended.
-            let stopped = key.with(0).uniform() * (stops + (1.0 - stops) * quiet) < stops;
+        for (index, (place, lane)) in places.iter().zip(&lanes).enumerate() {
+            let (key, survival) = (lane.key.with(lane.omitted + place.position), &waits[index].survival);
             let gap = survival.quantile(key.with(1).uniform());
-            let goes_on = !stopped && time + gap * scales.tick <= lane.until;
+            let goes_on = key.with(0).uniform() < (1.0 - closed[index]) * survival.chance()
+                && place.sequence.times[place.position] + gap * scales.tick <= lane.until;
             gaps.push(if goes_on { gap } else { 0.0 });
             choices.push(Choice { key: goes_on.then_some(key.with(2)), total: 0.0, node: None });
         }
-        outlook.intensities_at(device, gaps.clone(), &mut choices, Choice::see)?;
+        outlook.intensities_at(device, &gaps, &mut choices, Choice::see)?;
 
         for ((index, gap), choice) in running.into_iter().zip(gaps).zip(choices) {
             let lane = &mut *self.lanes[index];
             if let Some(node) = choice.node {
                 lane.sequence.times.push(lane.sequence.times[lane.sequence.times.len() - 1] + gap * scales.tick);
                 lane.sequence.nodes.push(node);
+                lane.state.advance(&lane.sequence, lane.sequence.times.len() - 1, true);
                 lane.allowance -= 1;
             }
             lane.finished = choice.node.is_none() || lane.allowance == 0;
@@ -220,6 +199,7 @@ impl<'a> Segment<'a> {
             batch.nodes.push(batch.rows.slot(nodes[last]));
             batch.gaps_before.push(gap);
             if lane.finished {
+                batch.sources.extend([NONE; 1 + NEIGHBOURS]);
                 continue;
             }
             let (start, latest) = (index * self.capacity, &mut self.latest[index]);
@@ -228,20 +208,16 @@ impl<'a> Segment<'a> {
             let sources = state_sources(nodes[last], Some(nodes[last - 1]), stats, &mut batch.rows, |_, node| {
                 latest.get(&node).copied()
             });
-            self.sources[row * sources.len()..][..sources.len()].copy_from_slice(&sources);
+            batch.sources.extend(sources);
             latest.insert(nodes[last], row as u32);
-            if let Some(field) = self.fields.get_mut(index) {
-                field.advance(gap, nodes[last]);
-            }
         }
         let (filled, capacity) = (self.filled, self.capacity);
         let (new, new_gaps) = (|all: Mat| all.every(filled, capacity), upload_gaps(device, &batch.gaps_before));
         device.run(Gather::copy(new_gaps, None, new(self.gaps)));
-        batch.sources = std::mem::take(&mut self.sources);
         let rows = self.model.weights.gather(device, &batch.rows.nodes).0;
         let inputs = self.grpp.inputs(device, &batch, rows, self.gaps.cols(0..1), 0.0);
         self.grpp.advance(device, self.model.weights.dense, &inputs, &mut self.tape, new);
-        (self.sources, self.filled) = (batch.sources, filled + 1);
+        self.filled += 1;
     }
 }
 

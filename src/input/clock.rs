@@ -118,6 +118,16 @@ impl Clock {
         self.unit.map_or("time units", |unit| unit.name_and_nanos().0)
     }
 
+    /// The length of a day, if the unit is known.
+    pub fn day(&self) -> Option<f64> {
+        self.unit.map(|unit| Unit::Days.name_and_nanos().1 / unit.name_and_nanos().1)
+    }
+
+    /// False for dates that were written without one.
+    pub fn has_year(&self) -> bool {
+        self.latest.is_none()
+    }
+
     pub fn is_dates(&self) -> bool {
         self.pattern.is_some()
     }

@@ -27,7 +27,7 @@ impl From<ParquetError> for InputError {
 
 pub fn read(file: impl ChunkReader + 'static, collector: &mut Collector) -> Result<()> {
     // The decoder panics on some damaged files.
-    crate::error::catch_quietly(|| read_rows(file, collector)).unwrap_or_else(|| bail!("the Parquet data is damaged"))
+    crate::error::contained(|| read_rows(file, collector)).unwrap_or_else(|| bail!("the Parquet data is damaged"))
 }
 
 /// Dotted, without the two levels that a list adds to the path.

@@ -46,7 +46,7 @@ pub fn read(bytes: &[u8], collector: &mut Collector) -> Result<()> {
         names.into_iter().map(|name| Ok((text_of(&mut workbook, &name, may_merge, &mut room)?, name))).collect()
     };
     let sheets: Result<Vec<_>> =
-        crate::error::catch_quietly(sheets).unwrap_or_else(|| Err(damaged("it cannot be decoded")));
+        crate::error::contained(sheets).unwrap_or_else(|| Err(damaged("it cannot be decoded")));
     let mut sheets = sheets?;
     let count = sheets.len();
     let holds_events =

@@ -230,6 +230,7 @@ ops! {
         weight: Mat,
         table: Mat,
         /// N x (1 + NEIGHBOURS): where the event's own state and each neighbour's comes from. `NONE`s come last.
+        /// With fewer rows, each serves an equal run of the N.
         sources: Ids,
         /// N x d: the drive on entry, h on exit.
         state: Mat,
@@ -327,7 +328,7 @@ ops! {
         d_excitation: Option<Mat>,
     }
 
-    /// `total[i, q] (+)= sum over live columns of column_weight * softplus(latent[i, q] . table[k] + bias[k])`, and
+    /// `total[i, q] (+)= sum over columns of column_weight * softplus(latent[i, q] . table[k] + bias[k])`, and
     /// the gradients of `sum of weight * total`. Each run of `block` intervals has its own C columns.
     Integral = "integral" {
         /// n x Q d
@@ -340,8 +341,9 @@ ops! {
         /// B x C rows of `table`; all of them, with weight 1, if absent.
         columns: Option<Ids>,
         column_weights: Option<Mat>,
-        /// n x ceil(C / 32): a set bit marks a column that can no longer fire.
+        /// n x ceil(C / 32): a set bit marks a column that has fired, whose weight is multiplied by `repeat`.
         dead: Option<Ids>,
+        repeat: f64,
         add: bool,
         /// n x Q
         total: Mat,
@@ -352,9 +354,9 @@ ops! {
         d_columns: Option<Mat>,
     }
 
-    /// The term of the event that ends an interval, with the edges' closed-form integral, and the gradients of
+    /// The term of the event that ends an interval, with the channels' share of the integral, and the gradients of
     /// `sum of weight * nll`:
-    /// `nll = edge integral - log(softplus(latent . table[target] + bias[target]) + edge intensity)`.
+    /// `nll = gain . integrated - log(softplus(latent . table[target] + bias[target]) + gain . at_target)`.
     Event = "event" {
         latent: Mat,
         /// n: each interval's row of `latent`. Its own, if absent.
@@ -364,11 +366,10 @@ ops! {
         /// n; `NONE` leaves only the integral.
         targets: Ids,
         weights: Mat,
-        /// n x R, or absent with the other edge arguments.
+        /// n x R, or absent with `channels` and `d_gain`.
         gain: Option<Mat>,
-        /// n x (2R + 1): the field at the target, the field over live nodes, and the gap.
-        field: Option<Mat>,
-        edge_rate: Option<Mat>,
+        /// n x 2R: `at_target`, then `integrated`.
+        channels: Option<Mat>,
         nll: Mat,
         d_latent: Mat,
         /// n x (d + 4), laid out like `Integral::d_columns`.

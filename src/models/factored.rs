@@ -2,21 +2,21 @@
 
 use super::{Encoded, Intensity, Times};
 use crate::Result;
-use crate::batch::{Batch, Place, Rule};
+use crate::batch::{Batch, Place, Points};
 use crate::kernels::Device;
 use std::ops::Range;
 
-pub trait Factors {
+pub trait Factors: Sync {
     fn log_hazard(&self, interval: usize, tau: f64) -> f64;
-    fn cumulative_hazard(&self, interval: usize, tau: f64) -> f64;
+    /// Over a gap. `exposure` is the integral of the background's factor there.
+    fn compensator(&self, interval: usize, gap: f64, exposure: f64) -> f64;
     fn nodes(&self) -> usize;
     /// n x nodes. The shares of live nodes sum to 1.
     fn shares(&self, nodes: Range<usize>) -> Vec<f64>;
     fn log_share_of_targets(&self, batch: &Batch) -> Vec<f64>;
 
-    /// n x R, for models with an edge term.
-    fn gains(&self) -> Option<Vec<f64>> {
-        None
+    fn gains(&self) -> Vec<f64> {
+        Vec::new()
     }
 }
 
@@ -27,7 +27,7 @@ struct FactoredIntensity<'a> {
 }
 
 impl<T: Factors> Encoded for T {
-    fn gains(&self, _: &mut dyn Device) -> Result<Option<Vec<f64>>> {
+    fn gains(&self, _: &mut dyn Device) -> Result<Vec<f64>> {
         Ok(Factors::gains(self))
     }
 
@@ -47,8 +47,9 @@ impl<T: Factors> Encoded for T {
             .collect())
     }
 
-    fn integrals(&self, _: &mut dyn Device, batch: &Batch, _: &Rule) -> Result<Vec<f64>> {
-        Ok(batch.blurred.iter().enumerate().map(|(interval, &gap)| self.cumulative_hazard(interval, gap)).collect())
+    fn integrals(&self, _: &mut dyn Device, batch: &Batch, points: &Points) -> Result<Vec<f64>> {
+        let exposures = points.weights.chunks(points.weights.len() / batch.places.len()).map(|row| row.iter().sum());
+        Ok(exposures.enumerate().map(|(at, exposure)| self.compensator(at, batch.blurred[at], exposure)).collect())
     }
 }
 
@@ -72,17 +73,4 @@ impl Intensity for FactoredIntensity<'_> {
         }
         Ok(shares)
     }
-}
-
-/// For each place, the sum of `weight` over the nodes that have fired, if they cannot fire again.
-pub fn dead_weight(places: &[Place], once: bool, weight: impl Fn(u32) -> f64) -> Vec<f64> {
-    let mut sums: Vec<f64> = Vec::with_capacity(places.len());
-    for (index, place) in places.iter().enumerate() {
-        sums.push(match sums.last() {
-            _ if !once => 0.0,
-            Some(before) if place.follows(&places[index - 1]) => before + weight(place.node()),
-            _ => place.fired().iter().map(|&node| weight(node)).sum(),
-        });
-    }
-    sums
 }

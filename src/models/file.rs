@@ -1,12 +1,14 @@
 //! `model.safetensors`. `docs/runs.md` lists its tensors.
 
 use super::source_embeddings::RANK;
-use super::{Header, Kind, Model, Spec, network};
+use super::{Header, Kind, Model, Spec, migration, network};
 use crate::Result;
 use crate::archive::{Reader, Writer};
 use crate::data::{Nodes, Scales, Sparse, Stats};
-use crate::edges::{BANDS, Edge, Edges};
 use crate::kernels::{MAX_WIDTH, NEIGHBOURS, NONE, QUAD};
+use crate::terms::Terms;
+use crate::terms::edges::{BANDS, Edge, Edges};
+use crate::terms::order::Order;
 use half::bf16;
 use std::path::Path;
 
@@ -17,8 +19,8 @@ impl Model {
         let (spec, network) = (&self.spec, network(&self.spec));
         let parameters: Vec<_> =
             network.table().parameters.iter().map(|parameter| (parameter, self.values.get(parameter))).collect();
-        let edges = spec.edges.as_ref().map(|edges| edges.outgoing.map(|edge| edge.weight));
-        let all = spec.edges.as_ref().map_or(&[][..], |edges| &edges.outgoing.values);
+        let edges = spec.terms.edges.as_ref().map(|edges| edges.outgoing.map(|edge| edge.weight));
+        let all = spec.terms.edges.as_ref().map_or(&[][..], |edges| &edges.outgoing.values);
         let factors: Option<Vec<_>> = all
             .iter()
             .any(|edge| edge.factors != Edge::SAME_IN_EVERY_BAND)
@@ -27,7 +29,8 @@ impl Model {
         parameters.iter().for_each(|(parameter, values)| file.tensor(parameter.name, parameter.shape(), values));
         file.json("node_names", &spec.nodes.names);
         file.tensor("neighbours", vec![spec.nodes.count(), NEIGHBOURS], &spec.stats.neighbours);
-        file.json("time_shape", &spec.stats.shape);
+        file.json("terms", &spec.terms);
+        spec.terms.order.iter().for_each(|order| order.save(&mut file));
         file.list("frequency", &spec.stats.frequency);
         file.list("fixed", &spec.fixed);
         file.list("starts", &self.starts);
@@ -68,14 +71,15 @@ impl Model {
         };
         let edges = sparse("edges")?.map(|weights| with_factors(&file, &weights)).transpose()?;
         let (counts, effect) = (sparse("counts")?, sparse("effect")?);
-        let stats = Stats {
-            scales,
-            frequency: file.list("frequency")?,
-            neighbours: file.list("neighbours")?,
-            shape: file.json("time_shape")?,
+        let stats = Stats { scales, frequency: file.list("frequency")?, neighbours: file.list("neighbours")? };
+        let terms: Terms = if file.has("terms") {
+            file.json("terms")?
+        } else {
+            migration::terms(&file, header.kind.masks(header.once))?
         };
+        let terms = Terms { edges, order: Order::load(&file, nodes.count())?, ..terms };
         let (spec, starts) =
-            (Spec { header, nodes, stats, edges, counts, fixed: file.list("fixed")? }, file.list("starts")?);
+            (Spec { header, nodes, stats, terms, counts, fixed: file.list("fixed")? }, file.list("starts")?);
         if !is_consistent(&spec) || starts.len() != spec.nodes.count() {
             return Err(file.damaged("its parts do not fit each other"));
         }
@@ -108,7 +112,7 @@ fn with_factors(file: &Reader, weights: &Sparse) -> Result<Edges> {
     Ok(edges.into())
 }
 
-fn is_consistent(Spec { header, nodes, stats, edges, counts, fixed }: &Spec) -> bool {
+fn is_consistent(Spec { header, nodes, stats, terms, counts, fixed }: &Spec) -> bool {
     let (count, Header { kind, dim, windowing, .. }) = (nodes.count(), header);
     let fixed_width = match kind {
         Kind::Mhp => 1,
@@ -122,5 +126,6 @@ fn is_consistent(Spec { header, nodes, stats, edges, counts, fixed }: &Spec) -> 
         && [stats.frequency.len(), stats.neighbours.len(), fixed.len()]
             == [count, count * NEIGHBOURS, count * fixed_width]
         && stats.neighbours.iter().all(|&node| node == NONE || (node as usize) < count)
-        && (edges.is_some(), counts.is_some()) == (kind.has_edges(), *kind == Kind::Markov)
+        && terms.is_valid(count)
+        && (terms.edges.is_some(), counts.is_some()) == (kind.has_edges(), *kind == Kind::Markov)
 }

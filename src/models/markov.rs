@@ -1,12 +1,13 @@
 //! The floor that any model must clear: the next node from counts, the gap from a log-normal for each source.
 
-use super::factored::{Factors, dead_weight};
+use super::factored::Factors;
 use super::{Encoded, Network, Spec, Store, Table};
 use crate::Result;
 use crate::batch::{Batch, Place};
 use crate::data::{Sequence, Sparse};
 use crate::kernels::Device;
 use crate::kernels::random::Purpose;
+use crate::terms::repeats::fired_weight;
 use std::f64::consts::{SQRT_2, TAU};
 use std::ops::Range;
 
@@ -84,7 +85,7 @@ impl Network for Markov<'_> {
         let live = batch
             .places
             .iter()
-            .zip(dead_weight(&batch.places, once, |node| self.pseudo_count(node)))
+            .zip(fired_weight(&batch.places, self.spec.terms.repeat, |node| self.pseudo_count(node)))
             .map(live)
             .collect();
         Ok(Box::new(Steps { model: self, places: &batch.places, live }))
@@ -109,10 +110,10 @@ impl Steps<'_> {
 impl Factors for Steps<'_> {
     fn log_hazard(&self, interval: usize, tau: f64) -> f64 {
         let (score, deviation) = self.standardise(interval, tau);
-        self.cumulative_hazard(interval, tau) - score * score / 2.0 - (tau.max(1e-30) * deviation * TAU.sqrt()).ln()
+        self.compensator(interval, tau, tau) - score * score / 2.0 - (tau.max(1e-30) * deviation * TAU.sqrt()).ln()
     }
 
-    fn cumulative_hazard(&self, interval: usize, tau: f64) -> f64 {
+    fn compensator(&self, interval: usize, tau: f64, _: f64) -> f64 {
         let score = self.standardise(interval, tau).0;
         // Past 30 deviations the tail underflows, and its first asymptotic term is close enough.
         if score < 30.0 {

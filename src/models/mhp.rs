@@ -1,10 +1,11 @@
 //! The multivariate Hawkes process of the edge fit, alone: a constant base rate, and the fit's own mix as the gain.
 
-use super::factored::{Factors, dead_weight};
+use super::factored::Factors;
 use super::{Encoded, Network, Spec, Store, Table};
 use crate::Result;
 use crate::batch::Batch;
 use crate::kernels::Device;
+use crate::terms::repeats::fired_weight;
 use std::ops::Range;
 
 pub struct Mhp<'a> {
@@ -25,7 +26,7 @@ impl Network for Mhp<'_> {
     }
 
     fn encode<'a>(&'a self, _: &mut dyn Device, _: &'a Store, batch: &'a Batch) -> Result<Box<dyn Encoded + 'a>> {
-        let dead = dead_weight(&batch.places, self.spec.header.once, |node| self.spec.fixed[node as usize]);
+        let dead = fired_weight(&batch.places, self.spec.terms.repeat, |node| self.spec.fixed[node as usize]);
         Ok(Box::new(Base { spec: self.spec, live: dead.iter().map(|dead| (self.total - dead).max(1e-30)).collect() }))
     }
 }
@@ -41,8 +42,8 @@ impl Factors for Base<'_> {
         self.live[interval].ln()
     }
 
-    fn cumulative_hazard(&self, interval: usize, tau: f64) -> f64 {
-        self.live[interval] * tau
+    fn compensator(&self, interval: usize, _: f64, exposure: f64) -> f64 {
+        self.live[interval] * exposure
     }
 
     fn nodes(&self) -> usize {
@@ -58,7 +59,7 @@ impl Factors for Base<'_> {
         bases.zip(&self.live).map(|(base, live)| (base / live).ln()).collect()
     }
 
-    fn gains(&self) -> Option<Vec<f64>> {
-        Some(self.spec.header.mix.repeat(self.live.len()))
+    fn gains(&self) -> Vec<f64> {
+        self.spec.header.mix.repeat(self.live.len())
     }
 }

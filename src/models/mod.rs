@@ -6,6 +6,7 @@ mod file;
 mod grpp;
 mod markov;
 mod mhp;
+mod migration;
 mod nhp;
 mod parameters;
 mod readout;
@@ -22,7 +23,7 @@ pub use source_embeddings::fit_source_embeddings;
 pub use spec::{Header, Kind, Model, Spec};
 
 use crate::Result;
-use crate::batch::{Batch, Place, RowGradients, Rule, Sampling};
+use crate::batch::{Batch, Place, Points, RowGradients, Sampling};
 use crate::kernels::{Device, Mat};
 use std::ops::Range;
 
@@ -65,11 +66,16 @@ pub trait Network: Send + Sync {
     ) -> Result<Box<dyn Encoded + 'a>>;
 }
 
-/// What a model knows at the start of some intervals. Intensities are per tick, and leave out the edge term.
-pub trait Encoded {
-    /// n x R, for models with an edge term.
-    fn gains(&self, _device: &mut dyn Device) -> Result<Option<Vec<f64>>> {
-        Ok(None)
+/// What a model knows at the start of some intervals. Intensities are its own, per tick, with none of the terms.
+pub trait Encoded: Sync {
+    /// A row of the channels' gains for each interval, if the model has any.
+    fn gains(&self, _device: &mut dyn Device) -> Result<Vec<f64>> {
+        Ok(Vec::new())
+    }
+
+    /// n x d, for models that can tell whether a sequence is closed.
+    fn states(&self, _device: &mut dyn Device) -> Result<Vec<f64>> {
+        Ok(Vec::new())
     }
 
     fn intensity(&self, device: &mut dyn Device, times: &Times) -> Box<dyn Intensity + '_>;
@@ -78,8 +84,8 @@ pub trait Encoded {
     fn log_at_targets(&self, device: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>>;
 
     /// The total intensity, integrated over each scored gap.
-    fn integrals(&self, device: &mut dyn Device, batch: &Batch, rule: &Rule) -> Result<Vec<f64>> {
-        let ((tau, weights), points) = (rule.apply(batch, 1.0), rule.points());
+    fn integrals(&self, device: &mut dyn Device, batch: &Batch, Points { tau, weights }: &Points) -> Result<Vec<f64>> {
+        let points = weights.len() / batch.places.len();
         let tau = tau.chunks(points + 1).flat_map(|row| &row[..points]).copied().collect();
         let totals =
             device.scoped(|device| self.intensity(device, &Times::each(tau, points)).totals(device, &batch.places))?;
@@ -91,8 +97,8 @@ pub trait Encoded {
 }
 
 /// Every node's intensity at P times in each of n intervals.
-pub trait Intensity {
-    /// n x P: the sum over live nodes.
+pub trait Intensity: Sync {
+    /// n x P: the sum over nodes, each with its factor for repeats.
     fn totals(&self, device: &mut dyn Device, places: &[Place]) -> Result<Vec<f64>>;
 
     /// Runs of nodes that cover them all, each small enough for one call of `weighted`.

@@ -67,7 +67,7 @@ impl Network for Nhp<'_> {
     fn loss(&self, device: &mut dyn Device, step: &Step, d_rows: &mut RowGradients) {
         let Step { batch, sampling, .. } = step;
         let pass = self.forward(device, step.dense, step.rows, batch, sampling.dropout);
-        let tau = device.upload(&sampling.tau, sampling.tau.len() / batch.events.len());
+        let tau = device.upload(&sampling.points.tau, sampling.points.tau.len() / batch.events.len());
         let hidden = pass.hidden(device, tau);
         // One mask for all of an interval's points, so that the integral and the event see the same intensity.
         let keys: Vec<u32> =
@@ -117,7 +117,7 @@ impl Encoded for Moment<'_> {
     fn intensity(&self, device: &mut dyn Device, times: &Times) -> Box<dyn Intensity + '_> {
         let tau = times.upload(device);
         let latent = self.pass.hidden(device, tau).hidden;
-        SoftplusIntensity::boxed(device, self.spec, self.weights, latent, times)
+        SoftplusIntensity::boxed(device, self.spec, self.weights, latent)
     }
 
     fn log_at_targets(&self, device: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>> {

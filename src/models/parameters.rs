@@ -102,6 +102,10 @@ impl Table {
         self.name(name, place, init)
     }
 
+    pub fn named(&self, name: &str) -> &Parameter {
+        self.parameters.iter().find(|parameter| parameter.name == name).expect("a parameter of this model")
+    }
+
     pub fn dense_rows(&self) -> usize {
         self.dense.div_ceil(DENSE_WIDTH)
     }

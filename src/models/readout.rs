@@ -2,7 +2,7 @@
 
 use super::{Intensity, Spec, Step, Store};
 use crate::Result;
-use crate::batch::{Batch, FIELD_WIDTH, Place, Route, RowGradients, dead_bits};
+use crate::batch::{Batch, Place, Route, RowGradients, dead_bits};
 use crate::kernels::{Device, Event, Ids, Integral, Mat, Mixture, QUAD, SumRows};
 use std::ops::Range;
 use std::sync::Arc;
@@ -96,8 +96,7 @@ pub fn event(
         targets,
         weights,
         gain: None,
-        field: None,
-        edge_rate: None,
+        channels: None,
         nll,
         d_latent,
         d_target,
@@ -117,26 +116,19 @@ pub fn loss(
     let (Step { batch, sampling, .. }, width) = (step, spec.header.dim);
     let (inside, output) = (latent.cols - width, output_parts(step.rows, width));
     let (weights, d_latent) =
-        (device.upload(&sampling.weights, inside / width), device.alloc(latent.rows, latent.cols));
+        (device.upload(&sampling.points.weights, inside / width), device.alloc(latent.rows, latent.cols));
     let backward = step.gradient.map(|_| (weights, d_latent.cols(0..inside))).unzip();
     let integral =
         sampling.columns.integral(device, latent.cols(0..inside), output.0, output.1, backward.0, backward.1);
-    device.run(integral);
+    device.run(Integral { repeat: spec.terms.repeat, ..integral });
 
     let (targets, scale) =
         (device.upload_ids(&batch.targets, 1), device.upload(&[sampling.scale], 1).repeat(latent.rows));
     let mut event =
         event(device, latent.cols(inside..latent.cols), output, targets, scale, d_latent.cols(inside..latent.cols));
     if let Some(gain) = gain {
-        let (field, rates) =
-            (device.upload(&batch.field, FIELD_WIDTH), device.upload(&spec.stats.scales.edge_rates(), gain.cols));
-        event = Event {
-            gain: Some(gain),
-            field: Some(field),
-            edge_rate: Some(rates),
-            d_gain: Some(device.alloc(gain.rows, gain.cols)),
-            ..event
-        };
+        let (channels, d_gain) = (device.upload(&sampling.channels, 2 * gain.cols), device.alloc(gain.rows, gain.cols));
+        event = Event { gain: Some(gain), channels: Some(channels), d_gain: Some(d_gain), ..event };
     }
     device.run(event);
     device.run(SumRows {
@@ -184,26 +176,12 @@ pub struct SoftplusIntensity<'a> {
     weights: &'a Store,
     /// n x P d
     latent: Mat,
-    /// n x P: the time shape.
-    factors: Vec<f64>,
     chunk: usize,
 }
 
 impl<'a> SoftplusIntensity<'a> {
-    fn shaped(&self, values: &[f64]) -> Vec<f64> {
-        values.iter().zip(&self.factors).map(|(value, factor)| value * factor).collect()
-    }
-
-    pub fn boxed(
-        device: &dyn Device,
-        spec: &'a Spec,
-        weights: &'a Store,
-        latent: Mat,
-        times: &Times,
-    ) -> Box<dyn Intensity + 'a> {
-        let factors = times.map(|row| row.iter().map(|&tau| spec.stats.shape.at(tau)).collect());
-        let factors = (0..times.intervals).flat_map(|interval| factors.row(interval)).copied().collect();
-        Box::new(Self { spec, weights, latent, factors, chunk: chunk_size(device, latent.rows, latent.size()) })
+    pub fn boxed(device: &dyn Device, spec: &'a Spec, weights: &'a Store, latent: Mat) -> Box<dyn Intensity + 'a> {
+        Box::new(Self { spec, weights, latent, chunk: chunk_size(device, latent.rows, latent.size()) })
     }
 }
 
@@ -239,6 +217,7 @@ impl Intensity for SoftplusIntensity<'_> {
                     columns,
                     column_weights,
                     dead,
+                    repeat: self.spec.terms.repeat,
                     add,
                     total,
                     weights,
@@ -247,7 +226,7 @@ impl Intensity for SoftplusIntensity<'_> {
                 });
             });
         }
-        Ok(self.shaped(&device.read(total)?))
+        device.read(total)
     }
 
     fn chunks(&self) -> Vec<Range<usize>> {
@@ -255,6 +234,6 @@ impl Intensity for SoftplusIntensity<'_> {
     }
 
     fn weighted(&self, device: &mut dyn Device, weights: &[f64], nodes: Range<usize>) -> Result<Vec<f64>> {
-        mixture(device, self.latent, &self.shaped(weights), self.weights.rows(nodes))
+        mixture(device, self.latent, weights, self.weights.rows(nodes))
     }
 }

@@ -3,9 +3,10 @@
 use super::Values;
 use crate::batch::{Needs, Windowing};
 use crate::data::{Nodes, Sparse, Stats};
-use crate::edges::{ByRate, Edges};
 use crate::input::{Clock, Reading};
-use crate::kernels::{DeviceInfo, QUAD};
+use crate::kernels::{DeviceInfo, EDGE_RATES, QUAD};
+use crate::terms::Terms;
+use crate::terms::edges::ByRate;
 use crate::{Error, Result};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
@@ -56,6 +57,10 @@ impl Kind {
         !matches!(self, Self::Mhp | Self::Markov)
     }
 
+    pub(crate) fn masks(self, once: bool) -> bool {
+        once && self != Self::GrppPaper
+    }
+
     /// Its intensity can fall so fast that no event ever comes. Predictions are then conditional on one.
     pub(crate) fn may_die_out(self) -> bool {
         matches!(self, Self::Rmtpp | Self::Gbtpp)
@@ -96,18 +101,10 @@ pub struct Header {
     pub reading: Reading,
     /// Tied events were shuffled with this seed.
     pub shuffle_seed: Option<u64>,
-    /// It was trained with a known end of observation.
-    pub knows_end: bool,
-    /// That end, if it was given as a duration.
-    pub duration: Option<f64>,
-    /// How long a training sequence was observed for, on average.
-    pub mean_observed: Option<f64>,
     /// The share of each decay rate in the edge fit's kernel.
     pub mix: ByRate,
     /// markov's weight on node frequencies, in events.
     pub smoothing: f64,
-    /// A logistic fit of whether an event is its sequence's last. See `infer::stopping`.
-    pub stopping: Option<Vec<f64>>,
 }
 
 /// All that a model is, other than what Adam trains.
@@ -116,7 +113,7 @@ pub struct Spec {
     pub header: Header,
     pub nodes: Nodes,
     pub stats: Stats,
-    pub edges: Option<Edges>,
+    pub terms: Terms,
     /// markov's counts of steps from node to node.
     pub counts: Option<Sparse>,
     /// The same count of numbers for each node: mhp's base rate, markov's log-normal, gbtpp's embeddings.
@@ -124,13 +121,20 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// With nothing fitted but its statistics.
+    pub fn new(kind: Kind, dim: usize, once: bool, windowing: Windowing, nodes: Nodes, stats: Stats) -> Self {
+        let ((clock, reading, shuffle_seed), mix) = (Default::default(), [1.0 / EDGE_RATES as f64; EDGE_RATES]);
+        let header = Header { kind, dim, once, windowing, clock, reading, shuffle_seed, mix, smoothing: 0.0 };
+        Self { header, nodes, stats, terms: Terms::none(kind.masks(once)), counts: None, fixed: Vec::new() }
+    }
+
     pub fn needs(&self) -> Needs {
         let kind = self.header.kind;
         let propagates = kind.is_grpp() && kind != Kind::GrppWogp;
         Needs {
-            once: self.header.once && kind != Kind::GrppPaper,
+            once: self.terms.repeat < 1.0,
             neighbours: propagates,
-            edges: kind == Kind::Grpp,
+            gains: if kind == Kind::Grpp { self.terms.gain_columns() } else { 0 },
             regulariser: propagates,
         }
     }

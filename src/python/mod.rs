@@ -17,6 +17,12 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(_: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        std::panic::set_hook(crate::quiet_on_damaged_files(std::panic::take_hook()));
+        Ok(())
+    }
 }
 
 impl From<Error> for PyErr {

@@ -20,7 +20,7 @@ struct Totals {
     on_itself: f64,
 }
 
-pub fn influence_sections(influence: &Sparse, truth: Option<&Sparse>, names: &[String]) -> String {
+pub fn influence_sections(influence: &Sparse, truth: Option<&Sparse>, names: &[String], once: bool) -> String {
     let mut totals = vec![Totals::default(); influence.rows()];
     for (source, target, effect) in finite_entries(influence) {
         if source == target {
@@ -30,10 +30,16 @@ pub fn influence_sections(influence: &Sparse, truth: Option<&Sparse>, names: &[S
             totals[source as usize].on_others += effect;
         }
     }
-    matrix_section(influence, truth, names, &totals) + &edges_section(influence, names, &totals)
+    matrix_section(influence, truth, names, &totals, once) + &edges_section(influence, names, &totals)
 }
 
-fn matrix_section(influence: &Sparse, truth: Option<&Sparse>, names: &[String], totals: &[Totals]) -> String {
+fn matrix_section(
+    influence: &Sparse,
+    truth: Option<&Sparse>,
+    names: &[String],
+    totals: &[Totals],
+    once: bool,
+) -> String {
     let (nodes, count) = (nodes_to_map(influence, names, totals), grouped(totals.len()));
     let map = HeatMap::new(&nodes, names, &[influence].into_iter().chain(truth).collect::<Vec<_>>());
     let shown = match nodes.len() {
@@ -56,9 +62,11 @@ fn matrix_section(influence: &Sparse, truth: Option<&Sparse>, names: &[String], 
             guide + &scores + &columns(&[fitted, figure("Truth, on the same scale", &map.draw(truth))])
         }
     };
-    let text = "An effect is the number of extra events at a target that directly follow one event at a source. \
-        It is an association in the fitted model, not proof of cause.";
-    section("Influence", text, &markup)
+    let meaning = match once {
+        true => "Nodes here fire once, so 1 - exp(-effect) is the chance that a source passes it on to a target.",
+        false => "An effect is the number of extra events at a target that directly follow one event at a source.",
+    };
+    section("Influence", &format!("{meaning} It is an association in the fitted model, not proof of cause."), &markup)
 }
 
 fn nodes_to_map(influence: &Sparse, names: &[String], totals: &[Totals]) -> Vec<u32> {

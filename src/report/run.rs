@@ -31,6 +31,8 @@ pub struct RunReport<'a> {
     /// Held-out increments of the compensator: exponential with mean 1, if the model is right.
     pub rescaled: &'a [f64],
     pub names: &'a [String],
+    /// Nodes seldom or never fire twice in a sequence.
+    pub once: bool,
     /// `effect[source, target]`.
     pub influence: Option<&'a Sparse>,
     /// Numbered as `influence` is.
@@ -45,7 +47,7 @@ pub fn run_page(report: &RunReport) -> String {
         Some(report.notes.iter().map(|note| paragraph(&shortened(note, 2000))).collect()),
         (!report.scores.is_empty()).then(|| scores_section(report)),
         report.history.last().map(|last| training_section(report, last)),
-        influence.map(|influence| influence_sections(influence, report.truth, report.names)),
+        influence.map(|influence| influence_sections(influence, report.truth, report.names, report.once)),
         Some(fit_section(&sorted(report.rescaled))),
     ];
     page(&format!("Run report: {}", report.model), &parts.into_iter().flatten().collect::<String>())

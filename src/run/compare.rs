@@ -6,14 +6,15 @@ use crate::archive::{read_json, write_json};
 use crate::batch::Windowing;
 use crate::data::synthetic::Hawkes;
 use crate::data::{Dataset, Sources, Sparse, Stats};
+use crate::fit::fit;
 use crate::infer::Metrics;
 use crate::kernels::{Device, QUAD};
-use crate::models::{Kind, Model};
+use crate::models::{Kind, Model, Spec};
 use crate::output::{check_apart, write_file};
 use crate::peers::Context;
 use crate::progress::Progress;
 use crate::report::{Trial, comparison_page, write_comparison, write_trials};
-use crate::train::{Checkpoints, Epoch, Identity, Recipe, Settings, blank_spec, fit};
+use crate::train::{Checkpoints, Epoch, Identity, Recipe, Settings};
 use crate::{Error, Result};
 use clap::Args;
 use serde::{Deserialize, Serialize};
@@ -125,11 +126,8 @@ impl Fitter<'_> {
         )?;
         let seconds = clock.elapsed().as_secs_f64();
         fitted.model.save(&folder.join(folder::MODEL))?;
-        let valid = match fitted.position.best_score().filter(|_| !fitted.position.kept_start) {
-            Some(best) => Some(best),
-            None => score_split(self.device, &fitted.model, &data.valid, None, self.context)?
-                .map(|found| found.metrics.log_likelihood),
-        };
+        let valid = score_split(self.device, &fitted.model, &data.valid, None, self.context)?;
+        let valid = valid.map(|found| found.metrics.log_likelihood);
         let record =
             Record { identity, valid, history: fitted.position.history, seconds, test: None, eval_events: None };
         write_json(&folder.join("record.json"), &record)?;
@@ -165,12 +163,13 @@ impl Fitter<'_> {
 
 /// The process as an mhp model whose slowest decay rate is the true one, and the only one in use.
 fn true_model(hawkes: &Hawkes, data: &Dataset, window: usize) -> Result<Model> {
-    let (count, mut stats) = (data.nodes.count(), Stats::new(&data.train, data.nodes.count(), None, window)?.0);
+    let (count, mut stats) =
+        (data.nodes.count(), Stats::new(&data.train, data.nodes.count(), None, window, data.clock.decimals())?.0);
     let tick = stats.scales.tick;
     stats.scales.reach = 1.0 / tick;
-    let mut spec = blank_spec(Kind::Mhp, 0, false, Windowing::new(window), data.nodes.clone(), stats);
+    let mut spec = Spec::new(Kind::Mhp, 0, false, Windowing::new(window), data.nodes.clone(), stats);
     spec.header.mix = std::array::from_fn(|rate| f64::from(rate == 0));
-    spec.edges = Some(Sparse::new(count, data.nodes.entries_of(&hawkes.named_truth())).into());
+    spec.terms.edges = Some(Sparse::new(count, data.nodes.entries_of(&hawkes.named_truth())).into());
     spec.fixed =
         data.nodes.names.iter().map(|name| name.parse().map_or(0.0, |node: usize| tick * hawkes.base[node])).collect();
     Ok(Model { spec, values: Default::default(), effect: None, starts: Vec::new() })

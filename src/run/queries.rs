@@ -6,9 +6,11 @@ use crate::data::{Observation, Sequence, sequences_for_model};
 use crate::infer::{self, Forecast, Loaded, Metrics, Prediction, Query, Sampling};
 use crate::input::{Clock, Events, ReadOptions};
 use crate::kernels::Device;
+use crate::kernels::random::Key;
 use crate::models::Model;
 use crate::peers::Context;
 use crate::progress::Progress;
+use crate::terms::ending::Ending;
 use crate::{Error, Result};
 use clap::{Args, ValueEnum};
 use serde::Deserialize;
@@ -172,9 +174,10 @@ impl Model {
             header.shuffle_seed.filter(|_| to_score),
             observation,
         )?;
+        let duration = if let Ending::Given { duration, .. } = self.spec.terms.ending { duration } else { None };
         for sequence in sequences.iter_mut().filter(|_| !observation.is_known()) {
             let outlasts = |duration: &f64| sequence.times.last().is_none_or(|last| last > duration);
-            sequence.end = header.duration.filter(|duration| !to_score || !outlasts(duration));
+            sequence.end = duration.filter(|duration| !to_score || !outlasts(duration));
         }
         let (count, file) = (dropped.iter().map(Vec::len).sum::<usize>(), &events.source.file);
         if count == events.nodes.len() {
@@ -223,7 +226,9 @@ impl Model {
             if now - last > LONGEST_SILENCE * self.spec.stats.scales.tick {
                 return Err(Error::Setting("--now is absurdly far after the events; is it in their unit?".into()));
             }
-            Ok(Query::new(sequence, now))
+            // Sequences with the same nodes must not share their draws.
+            let key = sequence.key.with(Key::of_text(&events.sequence_names[index]).0 as usize);
+            Ok(Query::new(Sequence { key, ..sequence }, now))
         };
         sequences.into_iter().enumerate().map(query).collect()
     }
@@ -302,8 +307,7 @@ impl Model {
             infer::forecast(device, &model, &queries, Sampling { horizon, samples, seed, max_events }, progress)
         })?;
         forecasts.iter_mut().flatten().for_each(|forecast| forecast.nodes.truncate(limit(options.top)));
-        let header = &self.spec.header;
-        if header.once && header.stopping.is_none() && !header.knows_end {
+        if self.spec.header.once && self.spec.terms.ending == Ending::CutOff {
             progress.note("warning: the model's data was split by time, so it never saw a cascade end, and these counts are too high; train with --split sequence");
         }
         let cut_off: usize = forecasts.iter().flatten().map(|forecast| forecast.cut_off).sum();
@@ -339,7 +343,8 @@ impl Model {
         Ok(edges)
     }
 
-    /// Draws new sequences, with `events` events in all. Times count from each one's first event.
+    /// Draws new sequences, with `events` events in all. Times count from each one's `origin`, which lies in
+    /// the clock's first week if the model has a calendar, and is otherwise 0.
     pub fn simulate(
         &self,
         device: &mut dyn Device,

@@ -3,6 +3,7 @@
 use super::folder::{self, CHECKPOINT, HISTORY, METRICS, MODEL, REPORT};
 use crate::archive::{read_json, write_json};
 use crate::data::{Dataset, Sequence, Sources, Sparse, Summary};
+use crate::fit::{Fitted, Parts, fit};
 use crate::infer::{Evaluation, Loaded, Metrics, evaluate, sample_for_scoring};
 use crate::input::Edge;
 use crate::kernels::{Device, DeviceInfo};
@@ -10,7 +11,7 @@ use crate::models::{Kind, Model};
 use crate::output::write_file;
 use crate::peers::Context;
 use crate::report::{RunReport, run_page, write_history};
-use crate::train::{Checkpoints, Epoch, Fitted, Identity, Recipe, Settings, fit};
+use crate::train::{Checkpoints, Epoch, Identity, Recipe, Settings};
 use crate::{Error, Result};
 use clap::Args;
 use serde::{Deserialize, Serialize};
@@ -78,6 +79,8 @@ pub struct Training {
     /// Over the epochs, validation included.
     pub events_per_second: f64,
     pub recipe: Recipe,
+    #[serde(default)]
+    pub parts: Option<Parts>,
 }
 
 pub struct Run {
@@ -131,7 +134,7 @@ pub fn train(
     );
     let (checkpoints, clock) =
         (path.as_deref().map(|path| Checkpoints::new(path, identity.clone(), every, resume)), Instant::now());
-    let Fitted { model, recipe, position } = fit(device, &data, settings, recipe, checkpoints, context)?;
+    let Fitted { model, recipe, position, parts } = fit(device, &data, settings, recipe, checkpoints, context)?;
     let seconds = seconds_before + clock.elapsed().as_secs_f64();
     if let Some(folder) = own_folder {
         model.save(&folder.join(MODEL))?;
@@ -152,8 +155,10 @@ pub fn train(
         seconds,
         events_per_second,
         recipe,
+        parts,
     };
-    let [valid_metrics, test_metrics] = [&valid, &test].map(|found| found.as_ref().map(|found| found.metrics.clone()));
+    let [valid_metrics, test_metrics] = [(&valid, 0), (&test, data.unscored)]
+        .map(|(found, unscored)| found.as_ref().map(|found| Metrics { unscored, ..found.metrics.clone() }));
     let metrics = RunMetrics {
         model: settings.model,
         device: device.info().clone(),
@@ -241,8 +246,9 @@ impl Run {
             floor = score_split(device, &markov, split, options.eval_events, context)?.map(|found| found.metrics);
         }
         let scores = [(*kind, "validation", valid), (*kind, "test", test), (Kind::Markov, split_name, &floor)];
-        let notes: Vec<String> =
+        let mut notes: Vec<String> =
             data.summary.short_form().lines().map(String::from).chain(data.notes.iter().cloned()).collect();
+        notes.extend(kind.has_edges().then(|| self.model.spec.terms.describe()));
         Ok(run_page(&RunReport {
             model: kind.to_string(),
             device: device.info().name.clone(),
@@ -257,6 +263,7 @@ impl Run {
                 .collect(),
             rescaled: held_out.as_ref().map_or(&[], |found| &found.rescaled),
             names: &data.nodes.names,
+            once: self.model.spec.needs().once,
             influence: self.model.effect.as_ref(),
             truth: Some(Sparse::new(data.nodes.count(), data.nodes.entries_of(&options.truth)))
                 .filter(|truth| !truth.values.is_empty())

@@ -106,7 +106,7 @@ pub struct Checkpoints<'a> {
     /// Without this, saving takes about a fiftieth of the time, and happens at most every two seconds.
     every: Option<Duration>,
     next: Instant,
-    pub(super) resume: Option<Checkpoint<'static>>,
+    pub(crate) resume: Option<Checkpoint<'static>>,
 }
 
 impl<'a> Checkpoints<'a> {

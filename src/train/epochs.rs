@@ -1,11 +1,13 @@
 //! The training loop: the schedule, weight averaging, validation, early stopping, and when to save.
 
-use super::{Checkpoint, Checkpoints, Learner, Prepared, Recipe, Settings};
+use super::{Checkpoint, Checkpoints, Learner, Recipe, Settings};
 use crate::batch::{ColumnSampler, Pool, Rule, Scheme, Window, prefetch};
+use crate::data::Sparse;
 use crate::kernels::random::{Key, Purpose};
-use crate::kernels::{Device, Function, Map, Scaling};
-use crate::models::{Store, Table, Values, network};
-use crate::peers::{Context, Peers};
+use crate::kernels::{Device, Function, Map, Mat, Scaling};
+use crate::models::{Network, Spec, Store, Values};
+use crate::peers::{Alone, Context, Peers};
+use crate::terms::held_out::{BLOCKS, is_clearly_better};
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -13,11 +15,26 @@ use std::time::Instant;
 
 /// Gauss-Legendre points for validation. Every epoch gets the same ones, so their error cancels in comparisons.
 const VALIDATION_POINTS: usize = 8;
-/// The network must gain this many nats on the validation data as a whole over the calibrated start. The best of
-/// several epochs gains about as much by chance.
-const WORTH_KEEPING: f64 = 4.0;
+/// An epoch at the full rate that gains this many nats an event earns the schedule another.
+const STILL_GAINING: f64 = 0.003;
 /// The running average takes in the weights this often in an epoch, and remembers about an epoch.
 const AVERAGES_PER_EPOCH: usize = 16;
+
+pub struct Job<'a> {
+    pub spec: &'a Spec,
+    pub network: &'a dyn Network,
+    pub train: Pool<'a>,
+    pub valid: Pool<'a>,
+    /// As `Scheme::prior`.
+    pub prior: Option<Sparse>,
+    pub initial: Values,
+    /// Dense parameters that keep their values for the first quarter of training.
+    pub held: Vec<Mat>,
+    pub fallback: Option<Fallback<'a>>,
+}
+
+/// Turns trained weights into those of a simpler model, which is kept unless they are clearly better.
+type Fallback<'a> = Box<dyn Fn(&mut Values) + 'a>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Epoch {
@@ -53,8 +70,16 @@ pub struct Position {
 
 impl Position {
     /// The best epoch's validation log-likelihood.
-    pub fn best_score(&self) -> Option<f64> {
+    fn best_score(&self) -> Option<f64> {
         self.history[self.best_epoch.checked_sub(1)?].valid_log_likelihood
+    }
+
+    /// The epochs in the schedule. The rate holds for the first half, which is extended while its last epoch gains.
+    fn planned(&self, recipe: &Recipe) -> usize {
+        let score = |epoch: usize| self.history.get(epoch.checked_sub(1)?)?.valid_log_likelihood;
+        let gains = |epoch: usize| Some(score(epoch)? - score(epoch - 1)? > STILL_GAINING);
+        let longer = |&epochs: &usize| (epochs + 2 <= recipe.most_epochs && gains(epochs / 2)?).then_some(epochs + 2);
+        std::iter::successors(Some(recipe.epochs), longer).last().unwrap_or(recipe.epochs)
     }
 }
 
@@ -81,7 +106,7 @@ fn log_likelihood(mean_nll: f64, pool: &Pool, tick: f64) -> f64 {
 }
 
 struct Trainer<'a> {
-    prepared: &'a Prepared<'a>,
+    job: &'a Job<'a>,
     recipe: &'a Recipe,
     scheme: &'a Scheme<'a>,
     learner: Learner<'a>,
@@ -98,22 +123,25 @@ struct Trainer<'a> {
 /// Returns the weights to keep.
 pub fn run(
     device: &mut dyn Device,
-    prepared: &Prepared,
+    job: &Job,
     settings: &Settings,
     recipe: &Recipe,
     mut checkpoints: Option<Checkpoints>,
     context: Context,
 ) -> Result<(Values, Position)> {
-    let (spec, network) = (&prepared.spec, network(&prepared.spec));
-    let (stats, sampler) = (&spec.stats, &ColumnSampler::new(&spec.stats.frequency, recipe.samples));
-    let (rule, prior) = (Rule::Random(settings.points), prepared.prior.as_ref());
-    let scheme =
-        &Scheme { stats, needs: spec.needs(), sampler, rule, dropout: recipe.dropout, gamma: settings.gamma, prior };
+    let Job { spec, network, .. } = *job;
+    let scheme = &Scheme {
+        stats: &spec.stats,
+        background: &spec.terms.background,
+        needs: spec.needs(),
+        sampler: &ColumnSampler::new(&spec.stats.frequency, recipe.samples),
+        rule: Rule::Random(settings.points),
+        dropout: recipe.dropout,
+        gamma: settings.gamma,
+        prior: job.prior.as_ref(),
+    };
     let resumed = checkpoints.as_mut().and_then(|checkpoints| checkpoints.resume.take());
-    let (learner, average) = (
-        Learner::new(device, &*network, &prepared.initial_values(network.table(), settings.seed)),
-        Store::zeros(device, network.table()),
-    );
+    let (learner, average) = (Learner::new(device, network, &job.initial), Store::zeros(device, network.table()));
     let (position, best): (Position, Values) = match resumed {
         Some(checkpoint) => checkpoint.restore(
             device,
@@ -125,21 +153,22 @@ pub fn run(
     device.write(learner.scaling, &position.scaling.row());
     let (seed, clock) = (Key::new(settings.seed), Instant::now());
     let mut trainer =
-        Trainer { prepared, recipe, scheme, learner, average, best, position, checkpoints, context, seed, clock };
+        Trainer { job, recipe, scheme, learner, average, best, position, checkpoints, context, seed, clock };
 
-    let intervals = prepared.train.intervals();
-    context.progress.begin("training", (recipe.epochs * intervals).saturating_sub(trainer.position.intervals));
-    let held = prepared.held_at_first(network.table());
-    let held_epochs = if held.is_empty() { 0 } else { recipe.epochs.div_ceil(4) };
-    while let Position { history, best_epoch, .. } = &trainer.position
-        && history.len() < recipe.epochs
+    let (held_epochs, mut announced) = (if job.held.is_empty() { 0 } else { recipe.epochs.div_ceil(4) }, 0);
+    while let position @ Position { history, best_epoch, .. } = &trainer.position
+        && let planned = position.planned(recipe)
+        && history.len() < planned
         && (settings.patience == 0 || history.len() < held_epochs.max(*best_epoch) + settings.patience)
     {
-        trainer.learner.held = if history.len() < held_epochs { held.clone() } else { Vec::new() };
+        if std::mem::replace(&mut announced, planned) != planned {
+            context.progress.begin("training", (planned * job.train.intervals()).saturating_sub(position.intervals));
+        }
+        trainer.learner.held = if history.len() < held_epochs { job.held.clone() } else { Vec::new() };
         let steps = trainer.train_epoch(device)?;
         trainer.end_epoch(device, steps)?;
     }
-    trainer.keep_start_if_better(device, network.table())?;
+    trainer.fall_back_unless_better(device)?;
     trainer.update_clock();
     Ok((trainer.best, trainer.position))
 }
@@ -147,14 +176,15 @@ pub fn run(
 impl Trainer<'_> {
     /// Goes on from the current position. Returns the number of steps in the epoch.
     fn train_epoch(&mut self, device: &mut dyn Device) -> Result<usize> {
-        let (pool, scheme, recipe, peers) = (&self.prepared.train, self.scheme, self.recipe, self.context.peers);
+        let (pool, scheme, recipe, peers) = (&self.job.train, self.scheme, self.recipe, self.context.peers);
         let (epoch, rank, ranks) = (self.position.history.len(), peers.rank(), peers.count());
+        let planned = self.position.planned(recipe);
         let draws = self.seed.purpose(Purpose::Order).with(epoch);
         let batches = pool.batches(recipe.batch_events, Some(draws));
         let build =
             |index: usize| scheme.step(pool, &batches[index], own_share(&batches[index], rank, ranks), draws, index);
         prefetch(self.position.batch..batches.len(), builders(device), build, |index, step| {
-            let done = (epoch as f64 + index as f64 / batches.len() as f64) / recipe.epochs as f64;
+            let done = (epoch as f64 + index as f64 / batches.len() as f64) / planned as f64;
             self.position.step += 1;
             self.learner.step(
                 device,
@@ -227,16 +257,17 @@ impl Trainer<'_> {
     fn end_epoch(&mut self, device: &mut dyn Device, steps: usize) -> Result<()> {
         self.collect_loss(device)?;
         let (tick, epoch) = (self.scheme.stats.scales.tick, self.position.history.len() + 1);
-        let train = log_likelihood(self.position.loss / steps as f64, &self.prepared.train, tick);
-        let (valid, best) = (self.validate(device, self.context.peers)?, self.position.best_score());
+        let train = log_likelihood(self.position.loss / steps as f64, &self.job.train, tick);
+        let (valid, best) = (self.validate(device)?, self.position.best_score());
         if best.is_none() || valid > best {
             (self.best, self.position.best_epoch) = (self.average.read(device)?, epoch);
         }
         self.update_clock();
         let valid_text = valid.map_or(String::new(), |valid| format!(", validation {valid:.4}"));
-        self.context
-            .progress
-            .note(&format!("epoch {epoch}/{}: log-likelihood {train:.4}{valid_text}", self.recipe.epochs));
+        self.context.progress.note(&format!(
+            "epoch {epoch}/{}: log-likelihood {train:.4}{valid_text}",
+            self.position.planned(self.recipe)
+        ));
         self.position.history.push(Epoch {
             epoch,
             train_log_likelihood: train,
@@ -247,41 +278,58 @@ impl Trainer<'_> {
         Ok(())
     }
 
-    /// On small data, or data that the edges explain, the network only adds noise.
-    fn keep_start_if_better(&mut self, device: &mut dyn Device, table: &Table) -> Result<()> {
-        let Some(best) = self.position.best_score() else { return Ok(()) };
-        let Some(start) = self.prepared.without_network(table, &self.best) else { return Ok(()) };
-        self.average.write(device, &start);
-        let margin = WORTH_KEEPING / self.prepared.valid.intervals() as f64;
-        if let Some(score) = self.validate(device, self.context.peers)?.filter(|score| score + margin > best) {
-            self.context
-                .progress
-                .note(&format!("no epoch clearly beat the calibrated start (validation {score:.4}), so that is kept"));
-            (self.best, self.position.kept_start) = (start, true);
+    /// On small data, or data that the terms explain, the network only adds noise.
+    fn fall_back_unless_better(&mut self, device: &mut dyn Device) -> Result<()> {
+        let Some(fallback) = self.job.fallback.as_ref().filter(|_| self.position.best_score().is_some()) else {
+            return Ok(());
+        };
+        let (mut simpler, pool) = (self.best.clone(), &self.job.valid);
+        fallback(&mut simpler);
+        let size = pool.intervals().div_ceil(BLOCKS);
+        let runs = Pool { windows: pool.windows.iter().flat_map(|window| window.in_runs(size)).collect(), ..*pool };
+        let blocks = runs.in_order(self.recipe.batch_events, size);
+        let mut scores = |values: &Values| {
+            self.average.write(device, values);
+            let nll = |index: usize| Ok(-self.validation_loss(device, &blocks, index..index + 1, &Alone)?);
+            (0..blocks.len()).map(nll).collect::<Result<Vec<f64>>>()
+        };
+        if !self.context.peers.agree(is_clearly_better(&scores(&self.best)?, &scores(&simpler)?)) {
+            self.context.progress.note("no epoch clearly beat the calibrated start, so that is kept");
+            (self.best, self.position.kept_start) = (simpler, true);
         }
         Ok(())
     }
 
-    /// The log-likelihood of `average`, by the training step's own estimate with the same draws each time.
-    fn validate(&self, device: &mut dyn Device, peers: &dyn Peers) -> Result<Option<f64>> {
-        let pool = &self.prepared.valid;
+    fn validate(&self, device: &mut dyn Device) -> Result<Option<f64>> {
+        let (pool, peers) = (&self.job.valid, self.context.peers);
         if pool.intervals() == 0 {
             return Ok(None);
         }
-        let scheme = Scheme { rule: Rule::gauss_legendre(VALIDATION_POINTS), dropout: 0.0, gamma: 0.0, ..*self.scheme };
         let batches = pool.batches(self.recipe.batch_events, None);
-        let (rank, ranks) = (peers.rank(), peers.count());
+        let nll = self.validation_loss(device, &batches, 0..batches.len(), peers)?;
+        Ok(Some(log_likelihood(nll / pool.intervals() as f64, pool, self.scheme.stats.scales.tick)))
+    }
+
+    /// The summed loss of `average` on some batches, by the training step's own estimate with the same draws each time.
+    fn validation_loss(
+        &self,
+        device: &mut dyn Device,
+        batches: &[Vec<Window>],
+        chosen: Range<usize>,
+        peers: &dyn Peers,
+    ) -> Result<f64> {
+        let scheme = Scheme { rule: Rule::gauss_legendre(VALIDATION_POINTS), dropout: 0.0, gamma: 0.0, ..*self.scheme };
+        let (pool, own): (_, Vec<usize>) =
+            (&self.job.valid, chosen.skip(peers.rank()).step_by(peers.count()).collect());
         let build = |turn: usize| {
-            let (index, windows) = (turn * ranks + rank, &batches[turn * ranks + rank]);
-            let (batch, mut sampling) = scheme.step(pool, windows, 0..windows.len(), Key::new(0), index);
+            let windows = &batches[own[turn]];
+            let (batch, mut sampling) = scheme.step(pool, windows, 0..windows.len(), Key::new(0), own[turn]);
             sampling.rescale(batch.events.len() as f64 / pool.intervals() as f64);
             (batch, sampling)
         };
-        let turns = (batches.len() + ranks - 1 - rank) / ranks;
-        prefetch(0..turns, builders(device), build, |_, (batch, sampling)| {
+        prefetch(0..own.len(), builders(device), build, |_, (batch, sampling)| {
             self.learner.score(device, &self.average, &batch, &sampling)
         })?;
-        let nll = self.finite(self.learner.take_loss(device, peers)?)?;
-        Ok(Some(log_likelihood(nll, pool, self.scheme.stats.scales.tick)))
+        Ok(self.finite(self.learner.take_loss(device, peers)?)? * pool.intervals() as f64)
     }
 }

@@ -4,7 +4,7 @@ use crate::data::{DataOptions, Dataset, Sequence, Stats};
 use crate::kernels::{Device, DeviceInfo, Variant};
 use crate::models::Kind;
 use crate::{Error, Result};
-use clap::Args;
+use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 const HEADING: &str = "Training";
@@ -13,6 +13,18 @@ const MAX_WINDOW: usize = 2048;
 const SAMPLES: usize = 384;
 /// A GPU's default step, and any step's default sample, is at most this many times the CPU's.
 const MOST_GROWTH: usize = 8;
+/// The default number of epochs may grow by this factor while validation still gains.
+const MOST_EXTENSION: usize = 3;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum CalendarUse {
+    /// If held-out days show a rhythm
+    #[default]
+    Auto,
+    On,
+    Off,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Args)]
 #[command(about = None, long_about = None)]
@@ -29,6 +41,9 @@ pub struct Settings {
     /// The most passes over the training data [default: follows its size]
     #[arg(long)]
     pub epochs: Option<usize>,
+    /// Whether activity follows the time of day and the weekday, for grpp and mhp
+    #[arg(long, value_enum, default_value_t)]
+    pub calendar: CalendarUse,
     /// Stop after this many epochs without a better validation score; 0 never stops early
     #[arg(long, default_value_t = Self::default().patience, help_heading = HEADING)]
     pub patience: usize,
@@ -53,7 +68,7 @@ pub struct Settings {
     /// Nodes sampled in each step; 0 takes all [default: all of a small graph, or else follows the batch]
     #[arg(long, value_name = "N", help_heading = HEADING)]
     pub samples: Option<usize>,
-    /// The most events that the model looks back over; raise it for busy logs
+    /// The most events that the network looks back over
     #[arg(long, value_name = "N", default_value_t = Self::default().window, help_heading = HEADING)]
     pub window: usize,
     /// Pulls edge weights toward 0, in events of exposure [default: chosen on held-out folds]
@@ -74,6 +89,7 @@ impl Default for Settings {
             dim: 128,
             seed: 0,
             epochs: None,
+            calendar: CalendarUse::Auto,
             patience: 3,
             lr: None,
             batch_events: None,
@@ -116,6 +132,12 @@ impl Settings {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
     pub epochs: usize,
+    /// The schedule grows toward this while validation still gains.
+    #[serde(default)]
+    pub most_epochs: usize,
+    /// False in checkpoints of formats 1 and 2, whose networks were trained beside edges alone.
+    #[serde(default)]
+    pub all_terms: bool,
     pub batch_events: usize,
     pub lr: f64,
     pub dropout: f64,
@@ -159,10 +181,12 @@ impl Recipe {
         // calibrated start; the other models need large weights to span the range of gaps, and it would weaken them.
         let decay =
             if settings.model == Kind::Grpp { (30.0 * batch_events as f64 / events as f64).min(1.0) } else { 0.0 };
+        let affordable = 24_000_000 / events;
+        let epochs = affordable.clamp(3, 12).max((600 * batch_events / events).min(40));
         Ok(Self {
-            epochs: settings
-                .epochs
-                .unwrap_or((24_000_000 / events).clamp(3, 12).max((600 * batch_events / events).min(40))),
+            epochs: settings.epochs.unwrap_or(epochs),
+            most_epochs: settings.epochs.unwrap_or(affordable.clamp(epochs, MOST_EXTENSION * epochs)),
+            all_terms: true,
             lr: settings.lr.unwrap_or(0.003 * (batch_events as f64 / 512.0).sqrt().clamp(1.0, 2.0)),
             dropout: settings.dropout.unwrap_or(0.2),
             weight_decay: settings.weight_decay.unwrap_or(decay),

@@ -4,7 +4,7 @@ use grpp_gpu::check::{
 };
 use grpp_gpu::gpu::{Gpu, Options};
 use grpp_gpu::kernels::random::Key;
-use grpp_gpu::kernels::{Event, Function, Latent, Map, Matmul, NONE, Op, SumRows, Variant, WeightGradient};
+use grpp_gpu::kernels::{Function, Latent, Map, Matmul, NONE, Op, SumRows, Variant, WeightGradient};
 use grpp_gpu::models::{Times, network};
 use grpp_gpu::train::Learner;
 use grpp_gpu::{Context, Device, Kind, Silent, cpu};
@@ -27,7 +27,7 @@ fn rmtpp_scores_what_it_trains_on() {
         learner.score(device, &learner.weights, &batch, &sampling).unwrap();
         let trained = learner.take_loss(device, Context::QUIET.peers).unwrap();
         let encoded = network.encode(device, &learner.weights, &batch).unwrap();
-        let integrals = encoded.integrals(device, &batch, &grpp_gpu::batch::Rule::gauss_legendre(1)).unwrap();
+        let integrals = encoded.integrals(device, &batch, &sampling.points).unwrap();
         let logs = encoded.log_at_targets(device, &batch).unwrap();
         let logs = logs.iter().zip(&batch.targets).filter(|pair| *pair.1 != NONE).map(|pair| pair.0);
         let scored = (integrals.iter().sum::<f64>() - logs.sum::<f64>()) * sampling.scale;
@@ -221,7 +221,7 @@ fn a_very_long_loop_is_right_or_refused() {
     }
 }
 
-/// softplus(x) is log1p(e^x), and the edges' integral is an expm1: each value must be right on its own.
+/// softplus(x) is log1p(e^x), and each value must be right on its own.
 #[test]
 fn tiny_arguments_keep_their_relative_accuracy() {
     let mut devices = vec![common::cpu()];
@@ -254,28 +254,6 @@ fn tiny_arguments_keep_their_relative_accuracy() {
             gain: Some(gain),
         });
         close(&mut *device, gain, f64::ln_1p);
-
-        let field: Vec<f64> = sizes.iter().flat_map(|&gap| [1.0 / 16.0; 32].into_iter().chain([gap])).collect();
-        let (field, ones, targets) =
-            (Some(device.upload(&field, 33)), device.upload(&[1.0; 16], 16), device.upload_ids(&[NONE; 64], 1));
-        let [nll, d_latent, d_target] = [1, 8, 12].map(|cols| device.alloc(64, cols));
-        let (bias, gain, edge_rate) = (zeros.cols(0..1), Some(ones.repeat(64)), Some(ones));
-        device.run(Event {
-            latent: zeros,
-            latent_rows: None,
-            table: zeros,
-            bias,
-            targets,
-            weights: bias,
-            gain,
-            field,
-            edge_rate,
-            nll,
-            d_latent,
-            d_target,
-            d_gain: None,
-        });
-        close(&mut *device, nll, |gap| -(-gap).exp_m1());
     }
 }
 

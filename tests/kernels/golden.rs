@@ -1,14 +1,15 @@
 //! The CPU in f64 against values and autograd gradients from the PyTorch definition of the model.
 
-use grpp_gpu::batch::{Batch, ColumnSampler, GraphSample, Pool, Rule, Sampling, Scheme, Windowing};
+use grpp_gpu::batch::{Batch, ColumnSampler, GraphSample, Place, Pool, Rule, Sampling, Scheme, Windowing};
 use grpp_gpu::check::loss_and_gradients;
 use grpp_gpu::data::{Nodes, Sequence, Sparse, Stats};
-use grpp_gpu::edges::{self, Bounds, window_fields};
-use grpp_gpu::infer::{Fields, Outlook, interval_nll};
+use grpp_gpu::infer::Outlook;
+use grpp_gpu::infer::cells::{Horizon, SPANS};
 use grpp_gpu::kernels::random::Key;
 use grpp_gpu::kernels::{NEIGHBOURS, NONE};
 use grpp_gpu::models::{Encoded, Grpp, Network, Spec, Store, Times, Values};
-use grpp_gpu::train::blank_spec;
+use grpp_gpu::terms::edges::{self, Bounds};
+use grpp_gpu::terms::{Replay, Row, State, Terms};
 use serde_json::Value;
 
 const NODES: usize = 9;
@@ -47,15 +48,18 @@ fn read_case(case: &Value) -> (Spec, Vec<Sequence>, Vec<f64>) {
         Sequence { end: found["end"].as_f64(), ..Sequence::new(numbers(&found["times"]), nodes) }
     };
     let sequences: Vec<Sequence> = case["sequences"].as_array().unwrap().iter().map(sequence).collect();
-    let (mut stats, counts) = Stats::new(&sequences, NODES, None, 256).unwrap();
+    let (mut stats, counts) = Stats::new(&sequences, NODES, None, 256, 0).unwrap();
+    // The definition takes the smallest gap for the clock's step.
+    stats.scales.step = case["stats"]["step"].as_f64().unwrap();
     stats.neighbours.chunks_mut(NEIGHBOURS).for_each(|row| row[3..].fill(NONE));
     let (kind, once) = (serde_json::from_value(case["model"].clone()).unwrap(), case["stats"]["once"] == true);
-    let mut spec = blank_spec(kind, WIDTH, once, WINDOWING, Nodes { names: vec![String::new(); NODES] }, stats);
+    let mut spec = Spec::new(kind, WIDTH, once, WINDOWING, Nodes { names: vec![String::new(); NODES] }, stats);
     let weights = numbers(&case["edges"]["weights"])
         .into_iter()
         .zip(0..)
         .map(|(weight, at)| (at / NODES as u32, at % NODES as u32, weight));
-    spec.edges = Some(Sparse::new(NODES, weights.filter(|entry| entry.2 > 0.0).collect()).into());
+    spec.terms.windowed = true;
+    spec.terms.edges = Some(Sparse::new(NODES, weights.filter(|entry| entry.2 > 0.0).collect()).into());
     let totals = counts.row_sums();
     (
         spec,
@@ -98,12 +102,10 @@ fn statistics_and_windows_match() {
 fn the_edge_fit_without_bounds_matches() {
     for case in &golden()["cases"].as_array().unwrap()[..2] {
         let (spec, sequences, _) = read_case(case);
-        let fit = edges::fit(
-            &Pool::new(&sequences, WINDOWING),
-            &spec.stats,
-            edges::FitOptions { once: spec.header.once, shrink: Some(3.0), ..Default::default() },
-            Bounds::OFF,
-        );
+        let (pool, terms) = (Pool::new(&sequences, WINDOWING), Terms { edges: None, ..spec.terms });
+        let pool = Pool { rows: &vec![Row::default(); pool.intervals()], ..pool };
+        let options = edges::FitOptions { shrink: Some(3.0), ..Default::default() };
+        let fit = edges::fit(&pool, &spec.stats, &terms, options, Bounds::OFF);
         assert_close(
             "weights",
             &dense(&fit.edges(None).outgoing.map(|edge| edge.weight)),
@@ -112,6 +114,10 @@ fn the_edge_fit_without_bounds_matches() {
         );
         assert_close("mix", &fit.mix, &numbers(&case["edges"]["mix"]), 1e-4);
     }
+}
+
+fn states<'a>(spec: &'a Spec, batch: &Batch) -> Vec<State<'a>> {
+    Replay::new(&spec.terms, &spec.stats.scales).map(&batch.places, |_, state| state.clone())
 }
 
 /// The step with the golden file's conventions: one blur draw, the given edges, and the exact sum over the prior.
@@ -123,8 +129,8 @@ fn golden_step<'a>(
 ) -> (Batch<'a>, Sampling) {
     let (stats, windows, rule) = (&spec.stats, &pool.batches(usize::MAX, None)[0], Rule::gauss_legendre(4));
     let sampler = &ColumnSampler::new(&stats.frequency, 0);
-    let scheme =
-        Scheme { stats, needs: spec.needs(), sampler, rule: rule.clone(), dropout: 0.0, gamma: 0.0, prior: None };
+    let (background, needs) = (&spec.terms.background, spec.needs());
+    let scheme = Scheme { stats, background, needs, sampler, rule, dropout: 0.0, gamma: 0.0, prior: None };
     let (mut batch, mut sampling) = scheme.step(pool, windows, 0..windows.len(), Key(0), 0);
     batch.blurred = batch
         .gaps
@@ -132,20 +138,13 @@ fn golden_step<'a>(
         .zip(&batch.targets)
         .map(|(&gap, &target)| if target == NONE { gap } else { stats.scales.blur(gap, 0.75) })
         .collect();
-    (sampling.tau, sampling.weights) = rule.apply(&batch, sampling.scale);
-    let fields = windows.iter().flat_map(|window| {
-        window_fields(
-            spec.edges.as_ref().unwrap(),
-            &stats.scales,
-            spec.header.once,
-            &pool.sequences[window.sequence],
-            window,
-        )
-    });
-    batch.field = fields
-        .zip(&batch.blurred)
-        .flat_map(|([target, live], &gap)| target.into_iter().chain(live).chain([gap]))
-        .collect();
+    sampling.points = scheme.weigh(&batch, sampling.scale).0;
+    // In f64, where training keeps rows of f32.
+    let channels = |((place, state), &gap): ((&Place, State), &f64)| {
+        let at_target = place.target().map_or([0.0; _], |target| state.intensity(Some(target), gap));
+        [&at_target[..16], &state.compensator(gap)[..16]].concat()
+    };
+    sampling.channels = batch.places.iter().zip(states(spec, &batch)).zip(&batch.blurred).flat_map(channels).collect();
     let ended = batch.places.iter().enumerate().filter(|(_, place)| place.target().is_some());
     let pairs = ended.flat_map(|(interval, place)| {
         let (source, weight) = (place.node(), weight_of(interval));
@@ -163,8 +162,7 @@ fn values_and_gradients_match() {
     let golden = golden();
     for case in golden["cases"].as_array().unwrap() {
         let (mut spec, sequences, prior) = read_case(case);
-        let mut pool = Pool::new(&sequences, WINDOWING);
-        pool.fields = vec![[0.0; 32]; pool.intervals()];
+        let pool = Pool::new(&sequences, WINDOWING);
         let count = pool.intervals();
         let step = golden_step(&spec, &pool, &prior, |_| 0.3 / count as f64);
         let one_by_one: Vec<_> =
@@ -179,15 +177,22 @@ fn values_and_gradients_match() {
             let reordered: Vec<f64> = order.iter().flat_map(|row| &expected[row * width..][..width]).copied().collect();
             assert_close(&format!("{name} of {}", case["model"]), found, &reordered, 1e-8);
         };
-        for (name, start) in [("at_target", 0), ("at_live", 16)] {
-            check(
-                name,
-                &step.0.field.chunks(33).flat_map(|row| &row[start..start + 16]).copied().collect::<Vec<_>>(),
-                &case["edges"][name],
-            );
-        }
+        // The file's fields have the once mask even where the model has none.
+        let repeat = std::mem::replace(&mut spec.terms.repeat, f64::from(!spec.header.once));
+        let fields: Vec<_> = states(&spec, &step.0).into_iter().map(|state| state.field.unwrap()).collect();
+        let at_targets = fields
+            .iter()
+            .zip(&step.0.places)
+            .map(|(field, place)| place.target().map_or([0.0; 16], |node| field.at_node(node)));
+        check("at_target", &at_targets.flatten().collect::<Vec<_>>(), &case["edges"]["at_target"]);
+        check(
+            "at_live",
+            &fields.iter().flat_map(|field| field.over_live_nodes()).collect::<Vec<_>>(),
+            &case["edges"]["at_live"],
+        );
 
-        spec.edges = spec.edges.filter(|_| spec.header.kind.has_edges());
+        spec.terms.repeat = repeat;
+        spec.terms.edges = spec.terms.edges.filter(|_| spec.header.kind.has_edges());
         let (model, batch, mut device) = (
             Grpp::new(&spec),
             &step.0,
@@ -234,12 +239,16 @@ fn values_and_gradients_match() {
             &now.iter().zip(&base).map(|(now, base)| now - base).collect::<Vec<_>>(),
             &case["excitation"],
         );
-        check("gain", &moment.gains(device).unwrap().unwrap_or(vec![0.0; 16 * count]), &case["gain"]);
+        let mut gains = moment.gains(device).unwrap();
+        gains.resize(16 * count, 0.0);
+        check("gain", &gains, &case["gain"]);
 
-        let outlook = Outlook::new(device, &spec, &moment, &batch.places, Fields::FromHistory).unwrap();
-        let nll = interval_nll(device, &spec, batch, &moment, &outlook, &Rule::gauss_legendre(4)).unwrap();
+        let states = states(&spec, batch);
+        let outlook = Outlook::new(device, &spec, &moment, &batch.places, states.iter().collect()).unwrap();
+        let nll = outlook.interval_nll(device, batch, &Rule::gauss_legendre(4)).unwrap();
+        let horizons = vec![Horizon { silence: 0.0, reach: SPANS * spec.stats.scales.span, is_open: true }; count];
         check("nll", &nll.iter().map(|both| both.0).collect::<Vec<_>>(), &case["nll"]);
-        let (timing, mut chances) = (outlook.timing(device, None).unwrap(), vec![Vec::new(); count]);
+        let (timing, mut chances) = (outlook.timing(device, &horizons).unwrap(), vec![Vec::new(); count]);
         let keep = |all: &mut Vec<f64>, _: usize, values: &[f64]| all.extend(values.iter().map(|value| value.max(0.0)));
         let gaps = outlook.next_nodes(device, &timing, &mut chances, keep).unwrap();
         check("next_node", &chances.concat(), &case["next_node"]);

@@ -25,6 +25,7 @@ fn loss(fixture: &Fixture, samples: usize, share: Range<usize>, step: usize) -> 
     let (spec, pool) = (&fixture.spec, fixture.pool());
     let sampler = &ColumnSampler::new(&spec.stats.frequency, samples);
     let scheme = Scheme {
+        background: &Default::default(),
         stats: &spec.stats,
         needs: spec.needs(),
         sampler,

@@ -133,7 +133,7 @@ fn any_tiny_data_set_trains_or_is_refused() {
             .flatten()
             .map(|sequence| sequence.scored_events())
             .sum();
-        assert_eq!(scored, split.summary.events - split.summary.sequences);
+        assert_eq!(scored + split.unscored, split.summary.events - split.summary.sequences);
         match grpp_gpu::train(&mut *cpu(), sources, &settings, &Default::default(), Context::QUIET) {
             Ok(run) => {
                 assert!(run.metrics.test.iter().flat_map(|test| test.values()).all(f64::is_finite), "trial {trial}");

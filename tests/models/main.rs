@@ -7,3 +7,5 @@ mod common;
 mod recovery;
 mod repeatable;
 mod saved;
+mod terms;
+mod truths;

@@ -92,7 +92,7 @@ fn a_rare_strong_edge_outlives_a_graph_of_low_rank() {
     assert!(edges[0].2 > 0.6 && from_smoke < 1.25 * edges[0].2, "{:?} of {from_smoke}", edges[0]);
 }
 
-/// A source has one target that follows at once, and one that takes a thousand times as long.
+/// A source has one target that may follow at once, and one that takes a thousand times as long. Either may not come.
 #[test]
 fn edges_have_their_own_delays() {
     let mut rows: Vec<Row> = Vec::new();
@@ -101,7 +101,10 @@ fn edges_have_their_own_delays() {
             let (key, start) = (Key(6).with(sequence).with(at), 100.0 * at as f64);
             let source = key.below(60);
             rows.push((sequence, start, format!("s{source}")));
-            for (name, mean) in [("fast", 0.1), ("slow", 100.0)] {
+            for (name, mean) in [("fast", 0.1), ("slow", 100.0)]
+                .into_iter()
+                .filter(|child| key.with(child.0.len() + child.1 as usize).uniform() < 0.8)
+            {
                 rows.push((sequence, start - mean * key.with(mean as usize).uniform().ln(), format!("{name}{source}")));
             }
         }
@@ -122,7 +125,7 @@ fn edges_have_their_own_delays() {
 }
 
 /// Cascades from one node each. `children` gives the delays and targets of what a node sets off.
-fn cascades(count: usize, nodes: usize, children: impl Fn(usize, Key) -> Vec<(f64, usize)>) -> Vec<Row> {
+pub fn cascades(count: usize, nodes: usize, children: impl Fn(usize, Key) -> Vec<(f64, usize)>) -> Vec<Row> {
     let mut rows = Vec::new();
     for sequence in 0..count {
         let (key, mut fired) = (Key(8).with(sequence), vec![false; nodes]);
@@ -155,7 +158,7 @@ fn edges_with_one_kernel_get_no_delays_of_their_own() {
         (0..80).filter(|&at| key.with(at).uniform() < 0.7 / 40.0).map(child).collect()
     };
     let model = train(&cascades(3000, 20, children), &observed_for("1000", small(Kind::Grpp, 1))).model;
-    assert!(model.spec.edges.unwrap().outgoing.values.iter().all(|edge| edge.factors == [half::bf16::ONE; 8]));
+    assert!(model.spec.terms.edges.unwrap().outgoing.values.iter().all(|edge| edge.factors == [half::bf16::ONE; 8]));
 }
 
 #[test]
@@ -168,7 +171,7 @@ fn a_graph_of_low_rank_keeps_its_delays_and_has_no_loops_under_the_once_mask() {
         (0..8).filter(|&at| key.with(at).uniform() < 0.1).map(child).collect()
     };
     let model = train(&cascades(6000, 120, children), &observed_for("300", small(Kind::Grpp, 1))).model;
-    let edges = model.spec.edges.unwrap().outgoing;
+    let edges = model.spec.terms.edges.unwrap().outgoing;
     let block = |node: u32| model.spec.nodes.names[node as usize].parse::<usize>().unwrap() / 30;
     assert_eq!(edges.entries().filter(|edge| block(edge.0) == block(edge.1)).count(), 120 * 29);
     assert!(edges.entries().all(|edge| edge.0 != edge.1));
@@ -257,13 +260,19 @@ fn the_edge_term_can_be_kept_to_the_users_graph() {
     let graph: Vec<Edge> = [(0, 1), (2, 3), (4, 0)]
         .map(|(from, to)| Edge { source: format!("n{from}"), target: format!("n{to}"), weight: 1.0 })
         .into();
-    let sources = Sources { graph, ..events(&table(&ring(80, 6, 12))).into() };
-    let settings = Settings { only_graph_edges: true, ..small(Kind::Mhp, 1) };
-    let model = grpp_gpu::train(&mut *cpu(), sources, &settings, &Default::default(), Context::QUIET).unwrap().model;
-    let mut edges: Vec<(&str, &str)> =
-        named_edges(&model).into_iter().map(|edge| (edge.0, edge.1)).filter(|&edge| edge != ("n4", "n0")).collect();
-    edges.sort_unstable();
-    assert_eq!(edges, [("n0", "n1"), ("n2", "n3")]);
+    for kind in [Kind::Mhp, Kind::Grpp] {
+        let sources = Sources { graph: graph.clone(), ..events(&table(&ring(400, 6, 12))).into() };
+        let settings = Settings { only_graph_edges: true, ..small(kind, 3) };
+        let model =
+            grpp_gpu::train(&mut *cpu(), sources, &settings, &Default::default(), Context::QUIET).unwrap().model;
+        let edges = named_edges(&model);
+        assert!(
+            edges.iter().all(|edge| matches!((edge.0, edge.1), ("n0", "n1") | ("n2", "n3") | ("n4", "n0"))),
+            "{edges:?}"
+        );
+        // The graph allows n4 to n0, but the ring has no such step.
+        assert!(edges.len() >= 2 && edges.iter().all(|edge| (edge.2 > 0.3) == (edge.0 != "n4")), "{edges:?}");
+    }
 }
 
 /// The next node is right 5 times in 6, and gaps are nearly exponential with mean 10.125.

@@ -1,5 +1,6 @@
 use crate::common::*;
 use clap::ValueEnum;
+use grpp_gpu::terms::ending::Ending;
 use grpp_gpu::{Context, Kind, Model, Run, RunOptions, Settings};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -60,7 +61,8 @@ fn the_files_of_every_released_format_open() {
             model.score(&mut *cpu(), &data, &Default::default(), Context::QUIET).unwrap().log_likelihood
         };
         let model = Model::open(&fixture).unwrap();
-        assert!(model.effect.is_some() && model.spec.header.stopping.is_some());
+        let can_close = matches!(&model.spec.terms.ending, Ending::Closed { stopping } if !stopping.is_empty());
+        assert!(model.effect.is_some() && can_close == (version < 3));
         assert_near(score(&model), expected.log_likelihood, 1e-4);
 
         let (other, scores): (_, BTreeMap<String, f64>) =

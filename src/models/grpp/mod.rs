@@ -2,6 +2,7 @@
 
 mod backward;
 mod moment;
+mod start;
 
 pub use moment::Moment;
 
@@ -124,8 +125,7 @@ impl<'a> Grpp<'a> {
             both
         });
 
-        let (edge_columns, has_own, attends) =
-            (if kind == Kind::Grpp { EDGE_RATES } else { 0 }, kind != Kind::GrppPaper, kind != Kind::GrppWoat);
+        let (edge_columns, has_own, attends) = (spec.needs().gains, kind != Kind::GrppPaper, kind != Kind::GrppWoat);
         let mut parts = vec![("w_base", Some("b_base"))];
         parts.extend(has_own.then_some(("w_own", Some("b_own"))));
         let head_columns = parts.len() * d;
@@ -143,8 +143,8 @@ impl<'a> Grpp<'a> {
             bias: table.block(1, edge_columns + biased * d),
         };
         if edge_columns > 0 {
-            table.name("w_edge", projection.weight.rows(0..EDGE_RATES), Init::Given(vec![0.0]));
-            table.name("b_edge", projection.bias.cols(0..EDGE_RATES), Init::Given(vec![-3.0]));
+            table.name("w_edge", projection.weight.rows(0..edge_columns), Init::Given(vec![0.0]));
+            table.name("b_edge", projection.bias.cols(0..edge_columns), Init::Given(vec![-3.0]));
         }
         for ((weight, bias), start) in parts.into_iter().zip((edge_columns..).step_by(d)) {
             table.name(weight, projection.weight.rows(start..start + d), uniform());
@@ -332,7 +332,7 @@ impl Network for Grpp<'_> {
         self.advance(device, step.dense, &inputs, &mut tape, |all| all);
         let (events, tau) = (
             device.upload_ids(&batch.events, 1),
-            device.upload(&sampling.tau, sampling.tau.len() / batch.events.len()),
+            device.upload(&sampling.points.tau, sampling.points.tau.len() / batch.events.len()),
         );
         let head = self.head(device, step.dense, &inputs, &tape, events, tau);
         let gradients =

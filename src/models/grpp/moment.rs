@@ -30,37 +30,32 @@ impl Moment<'_> {
         let head = self.model.head(device, self.weights.dense, &self.inputs, &self.tape, self.events, tau);
         head.latent.reshape(times.points * self.model.width)
     }
+}
 
-    /// n x d: h.
-    pub fn states(&self, device: &mut dyn Device) -> Result<Vec<f64>> {
+impl Encoded for Moment<'_> {
+    fn gains(&self, device: &mut dyn Device) -> Result<Vec<f64>> {
+        device.scoped(|device| {
+            let gain = self.z(device, &Times::shared(vec![0.0], self.events.rows)).1;
+            gain.map_or(Ok(Vec::new()), |gain| device.read(gain))
+        })
+    }
+
+    fn states(&self, device: &mut dyn Device) -> Result<Vec<f64>> {
         device.scoped(|device| {
             let states = device.gather(self.tape.state, self.events);
             device.read(states)
         })
     }
-}
-
-impl Encoded for Moment<'_> {
-    fn gains(&self, device: &mut dyn Device) -> Result<Option<Vec<f64>>> {
-        device.scoped(|device| {
-            self.z(device, &Times::shared(vec![0.0], self.events.rows)).1.map(|gain| device.read(gain)).transpose()
-        })
-    }
 
     fn intensity(&self, device: &mut dyn Device, times: &Times) -> Box<dyn Intensity + '_> {
         let latent = self.latent(device, times);
-        SoftplusIntensity::boxed(device, self.model.spec, self.weights, latent, times)
+        SoftplusIntensity::boxed(device, self.model.spec, self.weights, latent)
     }
 
     fn log_at_targets(&self, device: &mut dyn Device, batch: &Batch) -> Result<Vec<f64>> {
         device.scoped(|device| {
             let latent = self.latent(device, &Times::each(batch.blurred.clone(), 1));
-            let logs = readout::log_at_targets(device, batch, latent, self.inputs.rows)?;
-            Ok(logs
-                .iter()
-                .zip(&batch.blurred)
-                .map(|(log, &gap)| log + self.model.spec.stats.shape.log_at(gap))
-                .collect())
+            readout::log_at_targets(device, batch, latent, self.inputs.rows)
         })
     }
 }

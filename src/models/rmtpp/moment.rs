@@ -2,7 +2,7 @@
 
 use super::{Pass, Rmtpp, growth};
 use crate::Result;
-use crate::batch::{Batch, Place, Rule};
+use crate::batch::{Batch, Place, Points};
 use crate::kernels::{Device, HAZARD_EXPONENT, MOST_RISE, Mat, NONE, Softmax};
 use crate::models::readout::{chunk_size, upload_dead};
 use crate::models::{Encoded, Intensity, Store, Times};
@@ -119,7 +119,7 @@ impl Encoded for Moment<'_> {
         Ok((0..slots.len()).map(at_gap).collect())
     }
 
-    fn integrals(&self, device: &mut dyn Device, batch: &Batch, _: &Rule) -> Result<Vec<f64>> {
+    fn integrals(&self, device: &mut dyn Device, batch: &Batch, _: &Points) -> Result<Vec<f64>> {
         let mut sums = vec![0.0; self.shifts.len()];
         for nodes in &self.chunks {
             let growths = self.growths(device, self.weights.rows(nodes.clone()))?;

@@ -4,15 +4,17 @@ mod column;
 mod delays;
 mod field;
 mod fit;
+mod lags;
 mod low_rank;
 mod mix;
 mod problem;
 mod smoothing;
 mod survey;
 
-pub use field::{Edge, Edges, Field, attach, window_fields};
+pub use field::{Edge, Edges, Field, Fired};
 pub use fit::{Bounds, EdgeFit, FitOptions, Prior, fit};
 
+use super::Background;
 use crate::kernels::EDGE_RATES;
 
 /// Training windows fall into this many folds, and each is scored with the fit to the others.
@@ -42,7 +44,12 @@ pub fn dot_by_band(a: &ByRate, b: &ByRate) -> ByBand {
     sums
 }
 
-pub fn decays(rates: &ByRate, ticks: f64) -> ByRate {
+/// How many of the slowest rates take over an hour, and so run on the calendar's clock.
+pub fn paced_rates(rates: &ByRate, background: &Background) -> usize {
+    background.calendar.as_ref().map_or(0, |calendar| rates.partition_point(|rate| rate * calendar.hour() < 1.0))
+}
+
+fn decays(rates: &ByRate, ticks: f64) -> ByRate {
     rates.map(|rate| (-(rate * ticks).min(60.0)).exp())
 }
 

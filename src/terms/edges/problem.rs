@@ -1,12 +1,14 @@
 //! Expectation-maximisation for the edges into one target. Given the kernel, targets do not depend on each other, so
 //! each is fitted alone, in cache, and its pairs are then forgotten.
 
+use super::lags::{Lag, Span};
 use super::survey::{Kernel, Survey};
 use super::{ByRate, FOLDS, Prior};
 use crate::kernels::EDGE_RATES;
 use crate::kernels::random::Key;
 use rustc_hash::FxHashMap;
 use std::array::from_fn;
+use std::ops::Range;
 
 /// The fits run side by side: lane f leaves out fold f, and lane `FULL` nothing. The other lanes pad a vector.
 pub type Lanes = [f32; 8];
@@ -33,18 +35,36 @@ struct Pair {
 struct Lost {
     edge: u32,
     fold: u8,
-    lags: (u32, u32),
+    span: Span,
+}
+
+/// An event at the target.
+#[derive(Clone, Copy)]
+pub struct Event {
+    pub fold: usize,
+    /// Where its pairs end.
+    end: u32,
+    /// As in `Beside`.
+    background: f32,
+    bumps: f32,
+}
+
+impl Event {
+    /// The intensity that no edge explains.
+    #[inline(always)]
+    pub fn uncaused(&self, base: &Lanes) -> Lanes {
+        base.map(|base| base * self.background + self.bumps)
+    }
 }
 
 #[derive(Clone)]
 pub struct Problem {
     pub target: u32,
     pub sources: Vec<u32>,
-    /// Each event's fold, and where its pairs end.
-    events: Vec<(u8, u32)>,
+    events: Vec<Event>,
     pairs: Vec<Pair>,
     /// Each pair's lag, until `freeze`.
-    lags: Vec<u32>,
+    lags: Vec<Lag>,
     lost: Vec<Lost>,
     /// The share of the target's events that were kept.
     kept: f32,
@@ -60,12 +80,12 @@ pub struct Problem {
 }
 
 #[inline(always)]
-fn intensity(weights: &[Lanes], base: &Lanes, pairs: &[Pair]) -> Lanes {
+fn intensity(weights: &[Lanes], uncaused: Lanes, pairs: &[Pair]) -> Lanes {
     let add = |sum: Lanes, pair: &Pair| {
         let weights = &weights[pair.edge as usize];
         from_fn(|lane| sum[lane] + weights[lane] * pair.density)
     };
-    pairs.iter().fold(*base, add)
+    pairs.iter().fold(uncaused, add)
 }
 
 impl Problem {
@@ -77,44 +97,36 @@ impl Problem {
             sources.push(source);
             given.push(weight as f32);
         }
-        let scored = survey.occurrences(target).filter(|(_, window, _, position)| *position > window.first);
-        let all_pairs: usize = scored.clone().map(|(_, window, _, position)| position - window.start).sum();
+        let scored = survey.occurrences(target).filter(|found| found.position > found.window.first);
+        let all_pairs: usize = scored.clone().map(|found| survey.cause_count(found.index, found.position)).sum();
         let kept = (max_pairs as f64 / all_pairs as f64).min(1.0);
         let (mut events, mut pairs, mut lags) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, window, sequence, position) in
-            scored.filter(|found| Key(found.0 as u32).with(found.3).uniform() < kept)
-        {
-            for earlier in window.start..position {
-                let source = sequence.nodes[earlier];
-                if prior.only_graph && !edges.contains_key(&source) {
+        for found in scored.filter(|found| Key(found.index as u32).with(found.position).uniform() < kept) {
+            let beside = survey.beside[found.window.offset + found.position - 1 - found.window.first];
+            let stamp = survey.stamp(found.window, found.position);
+            for cause in survey.causes(found.index, found.position) {
+                if prior.only_graph && !edges.contains_key(&cause.node) {
                     continue;
                 }
-                let edge = *edges.entry(source).or_insert_with(|| {
-                    sources.push(source);
+                let edge = *edges.entry(cause.node).or_insert_with(|| {
+                    sources.push(cause.node);
                     sources.len() as u32 - 1
                 });
                 pairs.push(Pair { edge, density: 0.0 });
-                lags.push(
-                    survey.lags.bin(survey.stats.scales.ticks(sequence.times[position] - sequence.times[earlier])),
-                );
+                lags.push(survey.lags.lag(cause.stamp, stamp, cause.count, beside.pace));
             }
-            events.push(((index % FOLDS) as u8, pairs.len() as u32));
+            let (fold, end) = (found.index % FOLDS, pairs.len() as u32);
+            events.push(Event { fold, end, background: beside.background, bumps: beside.bumps });
         }
 
-        let mut lost = Vec::new();
-        for (first, own, sequence, position) in
-            survey.occurrences(target).filter(|found| survey.once && found.3 < found.1.end)
-        {
-            let later = if survey.is_last_window_with(first, position) { later_windows } else { 0 };
-            let windows = survey.pool.windows[first..].iter().zip(first..).take(later.saturating_add(1));
-            for (window, index) in windows.take_while(|(window, _)| window.sequence == own.sequence) {
-                for source in window.start..window.end {
-                    let lose = |&edge| Lost {
-                        edge,
-                        fold: (index % FOLDS) as u8,
-                        lags: survey.lag_range(window, source, position),
-                    };
-                    lost.extend(edges.get(&sequence.nodes[source]).map(lose));
+        let (mut lost, share) = (Vec::new(), 1.0 - survey.terms.repeat as f32);
+        for found in survey.first_firings(target) {
+            let later = if survey.is_last(found) { later_windows } else { 0 };
+            let windows = survey.pool.windows[found.index..].iter().zip(found.index..).take(later.saturating_add(1));
+            for (_, index) in windows.take_while(|(window, _)| window.sequence == found.window.sequence) {
+                for (source, span) in survey.spans(index, found.position) {
+                    let (fold, span) = ((index % FOLDS) as u8, Span { count: share * span.count, ..span });
+                    lost.extend(edges.get(&source).map(|&edge| Lost { edge, fold, span }));
                 }
             }
         }
@@ -152,18 +164,21 @@ impl Problem {
         self.pairs.len() + self.lost.len() + self.sources.len() + 8
     }
 
-    /// Each event's fold, and the edge and lag of each of its pairs. Only until `freeze`.
-    pub fn causes(&self) -> impl Iterator<Item = (usize, impl Iterator<Item = (usize, usize)>)> {
+    /// Each event, and where its pairs lie.
+    fn with_pairs(events: &[Event]) -> impl Iterator<Item = (&Event, Range<usize>)> {
         let mut start = 0;
-        self.events.iter().map(move |&(fold, end)| {
-            let own = std::mem::replace(&mut start, end as usize)..end as usize;
-            let pairs = self.pairs[own.clone()].iter().zip(&self.lags[own]);
-            (usize::from(fold), pairs.map(|(pair, &lag)| (pair.edge as usize, lag as usize)))
+        events.iter().map(move |event| (event, std::mem::replace(&mut start, event.end as usize)..event.end as usize))
+    }
+
+    /// Each event, and the edge and lag of each of its pairs. Only until `freeze`.
+    pub fn causes(&self) -> impl Iterator<Item = (&Event, impl Iterator<Item = (usize, &Lag)>)> {
+        Self::with_pairs(&self.events).map(|(event, own)| {
+            (event, self.pairs[own.clone()].iter().map(|pair| pair.edge as usize).zip(&self.lags[own]))
         })
     }
 
     pub fn set_kernel(&mut self, kernel: &Kernel) {
-        self.pairs.iter_mut().zip(&self.lags).for_each(|(pair, &lag)| pair.density = kernel.density[lag as usize]);
+        self.pairs.iter_mut().zip(&self.lags).for_each(|(pair, lag)| pair.density = kernel.density(lag));
         let by_fold = self.exposure_by_fold(kernel);
         self.exposure.clear();
         self.exposure.extend(by_fold.into_iter().map(leaving_out));
@@ -172,20 +187,20 @@ impl Problem {
     /// Each edge's exposure. Only until `freeze`.
     pub fn exposure_by_fold(&self, kernel: &Kernel) -> Vec<[f32; FOLDS]> {
         let mut by_fold: Vec<_> = self.sources.iter().map(|&source| kernel.exposure[source as usize]).collect();
-        for Lost { edge, fold, lags: (from, to) } in &self.lost {
-            by_fold[*edge as usize][usize::from(*fold)] -= kernel.tail[*from as usize] - kernel.tail[*to as usize];
+        for Lost { edge, fold, span } in &self.lost {
+            by_fold[*edge as usize][usize::from(*fold)] -= kernel.mass(span);
         }
         by_fold.as_flattened_mut().iter_mut().for_each(|exposure| *exposure = self.kept * exposure.max(0.0));
         by_fold
     }
 
     /// Keeps what `keep` returns of each event's pairs.
-    fn rewrite_pairs(&mut self, mut keep: impl FnMut(&Self, u8, &[Pair], &mut Vec<Pair>)) {
+    fn rewrite_pairs(&mut self, mut keep: impl FnMut(&Self, &Event, &[Pair], &mut Vec<Pair>)) {
         let (mut pairs, mut start) = (Vec::with_capacity(self.pairs.len()), 0);
         for event in 0..self.events.len() {
-            let (fold, end) = self.events[event];
-            keep(self, fold, &self.pairs[start..end as usize], &mut pairs);
-            (start, self.events[event].1) = (end as usize, pairs.len() as u32);
+            let end = self.events[event].end as usize;
+            keep(self, &self.events[event], &self.pairs[start..end], &mut pairs);
+            (start, self.events[event].end) = (end, pairs.len() as u32);
         }
         self.pairs = pairs;
     }
@@ -208,17 +223,17 @@ impl Problem {
         (self.lags, self.lost) = Default::default();
     }
 
-    /// One over the intensity, in the lanes that may see an event of this fold.
+    /// One over the intensity, in the lanes that may see this event.
     #[inline(always)]
-    fn inverse(&self, fold: u8, pairs: &[Pair]) -> Lanes {
-        let intensity = intensity(&self.weights, &self.base, pairs);
-        from_fn(|lane| f32::from(lane != usize::from(fold)) / intensity[lane])
+    fn inverse(&self, event: &Event, pairs: &[Pair]) -> Lanes {
+        let intensity = intensity(&self.weights, event.uncaused(&self.base), pairs);
+        from_fn(|lane| f32::from(lane != event.fold) / intensity[lane])
     }
 
     /// Drops the pairs whose chance of being their event's cause is under `least` in every lane.
     pub fn prune(&mut self, least: f32) {
-        self.rewrite_pairs(|problem, fold, pairs, kept| {
-            let inverse = problem.inverse(fold, pairs);
+        self.rewrite_pairs(|problem, event, pairs, kept| {
+            let inverse = problem.inverse(event, pairs);
             kept.extend(pairs.iter().filter(|pair| {
                 let weights = &problem.weights[pair.edge as usize];
                 (0..=FULL).fold(false, |any, lane| any | (weights[lane] * pair.density * inverse[lane] >= least))
@@ -235,21 +250,24 @@ impl Problem {
 
     /// One round. `by_lag` gains each lag's expected count in the full fit, over its density.
     pub fn round(&mut self, prior: &Prior, mut by_lag: Option<&mut [f64]>) {
-        let (mut from_base, mut start) = ([0.0; 8], 0);
-        for &(fold, end) in &self.events {
-            let pairs = &self.pairs[start..end as usize];
-            let inverse = self.inverse(fold, pairs);
-            from_base = from_fn(|lane| from_base[lane] + self.base[lane] * inverse[lane]);
+        let mut from_base = [0.0; 8];
+        for (event, own) in Self::with_pairs(&self.events) {
+            let pairs = &self.pairs[own.clone()];
+            let inverse = self.inverse(event, pairs);
+            from_base = from_fn(|lane| from_base[lane] + self.base[lane] * event.background * inverse[lane]);
             for pair in pairs {
                 let credit = &mut self.credit[pair.edge as usize];
                 *credit = from_fn(|lane| credit[lane] + pair.density * inverse[lane]);
             }
             if let Some(by_lag) = &mut by_lag {
-                for (pair, &lag) in pairs.iter().zip(&self.lags[start..]) {
-                    by_lag[lag as usize] += f64::from(self.weights[pair.edge as usize][FULL] * inverse[FULL]);
+                for (pair, lag) in pairs.iter().zip(&self.lags[own]) {
+                    let share = self.weights[pair.edge as usize][FULL] * inverse[FULL];
+                    by_lag[lag.bins[0] as usize] += f64::from(share * lag.weights[0]);
+                    if lag.weights[1] > 0.0 {
+                        by_lag[lag.bins[1] as usize] += f64::from(share * lag.weights[1]);
+                    }
                 }
             }
-            start = end as usize;
         }
         self.base = from_fn(|lane| (from_base[lane] + 0.5) / self.live_time[lane]);
         for edge in self.active.iter().map(|&edge| edge as usize) {
@@ -282,10 +300,12 @@ impl Problem {
                 .zip(exposure)
                 .for_each(|(sum, exposure)| *sum += f64::from(self.kept * weights[FULL] * exposure));
         }
-        for Lost { edge, lags: (from, to), .. } in &self.lost {
-            let weight = f64::from(self.kept * self.weights[*edge as usize][FULL]);
-            lost_by_lag[*from as usize] += weight;
-            lost_by_lag[*to as usize] -= weight;
+        for Lost { edge, span, .. } in &self.lost {
+            let weight = f64::from(self.kept * self.weights[*edge as usize][FULL] * span.count);
+            for (from, to) in span.from.into_iter().zip(span.to).filter(|(from, to)| from != to) {
+                lost_by_lag[from as usize] += weight;
+                lost_by_lag[to as usize] -= weight;
+            }
         }
     }
 
@@ -296,11 +316,8 @@ impl Problem {
         };
         let integral: f64 =
             weights.iter().zip(&self.exposure).map(|(weights, exposure)| left_out(weights, exposure)).sum();
-        let mut start = 0;
-        let events = self.events.iter().map(|&(fold, end)| {
-            let pairs = &self.pairs[std::mem::replace(&mut start, end as usize)..end as usize];
-            f64::from(intensity(weights, base, pairs)[usize::from(fold)]).ln()
-        });
+        let events = Self::with_pairs(&self.events)
+            .map(|(event, own)| f64::from(intensity(weights, event.uncaused(base), &self.pairs[own])[event.fold]).ln());
         events.sum::<f64>() - integral - left_out(base, &self.live_time)
     }
 

@@ -6,13 +6,17 @@ use super::mix::learn_mix;
 use super::problem::{FULL, Problem};
 use super::smoothing::Smoothing;
 use super::survey::{Kernel, Survey};
-use super::{ByRate, Edge, Edges, ROUNDS};
+use super::{BANDS, ByRate, Edge, Edges, ROUNDS, band_of};
 use crate::batch::Pool;
 use crate::data::{Sparse, Stats};
 use crate::kernels::random::{Key, Purpose};
+use crate::terms::Terms;
 use half::bf16;
 use rayon::prelude::*;
 use std::array::from_fn;
+
+/// Held-out nats that count as nothing.
+const NO_LOSS: f64 = 1.0;
 
 /// What keeps the fit's time and memory in proportion to the events.
 #[derive(Clone, Copy)]
@@ -46,6 +50,8 @@ impl Bounds {
         smoothed_nodes: 2048,
         replay_mix: false,
     };
+    /// For comparing rivals of the other terms.
+    pub const QUICK: Self = Self { sample_pairs: 1 << 17, target_pairs: 1 << 19, ..Self::DEFAULT };
     pub const OFF: Self = Self {
         lag_bits: 14,
         sample_pairs: usize::MAX,
@@ -83,11 +89,6 @@ pub struct EdgeFit {
 }
 
 impl EdgeFit {
-    pub fn drop_delays(&mut self) {
-        self.columns.iter_mut().for_each(|column| column.factors = Vec::new());
-        self.own_delays = false;
-    }
-
     /// The fit that left out `fold`, or the fit to all windows.
     pub fn edges(&self, fold: Option<usize>) -> Edges {
         let (lane, mut incoming) =
@@ -103,22 +104,34 @@ impl EdgeFit {
         // Transposing puts each row in order.
         incoming.transposed().into()
     }
+
+    pub fn describe(&self, edges: &Edges, has_graph: bool) -> String {
+        let parts = [
+            Some(format!("{} edges, shrink {}", edges.outgoing.values.len(), self.shrink)),
+            has_graph.then(|| format!("pseudo-count {} on the graph's", self.pseudo_count)),
+            self.rank.map(|rank| format!("pulled toward a matrix of rank {rank}")),
+            self.own_delays.then(|| "each with its own delays".to_owned()),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct FitOptions<'a> {
-    pub once: bool,
     pub graph: Option<&'a Sparse>,
     pub only_graph: bool,
     /// Chosen on held-out folds unless it is given.
     pub shrink: Option<f32>,
     /// Edges may differ in their delays.
     pub own_delays: bool,
+    /// They may be pulled toward a matrix of low rank.
+    pub low_rank: bool,
 }
 
-pub fn fit(pool: &Pool, stats: &Stats, options: FitOptions, bounds: Bounds) -> EdgeFit {
-    let FitOptions { once, graph, only_graph, shrink, own_delays } = options;
-    let survey = Survey::new(pool, stats, once, bounds.lag_bits);
+/// Fits the edges beside the other `terms`, whose rows the pool has.
+pub fn fit(pool: &Pool, stats: &Stats, terms: &Terms, options: FitOptions, bounds: Bounds) -> EdgeFit {
+    let FitOptions { graph, only_graph, shrink, own_delays, low_rank } = options;
+    let (survey, once) = (Survey::new(pool, stats, terms, bounds.lag_bits), terms.repeat == 0.0);
     let incoming = graph.map(|graph| {
         let (mut incoming, mean) = (graph.transposed(), graph.values.iter().sum::<f64>() / graph.values.len() as f64);
         incoming.values.iter_mut().for_each(|weight| *weight /= mean);
@@ -127,7 +140,10 @@ pub fn fit(pool: &Pool, stats: &Stats, options: FitOptions, bounds: Bounds) -> E
     let mut prior = Prior { shrink: shrink.unwrap_or(3.0), pseudo_count: 0.0, incoming: incoming.as_ref(), only_graph };
 
     let mut sample = sample_targets(&survey, &prior, bounds);
-    let mixes = learn_mix(&survey, sample.clone(), &prior);
+    let mut mixes = learn_mix(&survey, sample.clone(), &prior);
+    if !terms.windowed && terms.repeat == 1.0 {
+        mixes[ROUNDS] = without_idle_rates(&survey, &mut sample, &prior, bounds, mixes[ROUNDS]);
+    }
     let mix = mixes[ROUNDS];
     let kernels: Vec<Kernel> = if bounds.replay_mix { &mixes[..ROUNDS] } else { &mixes[ROUNDS..] }
         .iter()
@@ -170,7 +186,7 @@ pub fn fit(pool: &Pool, stats: &Stats, options: FitOptions, bounds: Bounds) -> E
     let mut columns: Vec<Column> =
         (0..stats.nodes() as u32).into_par_iter().with_max_len(16).map(solve_target).collect();
 
-    let may_smooth = !only_graph && stats.nodes() <= bounds.smoothed_nodes;
+    let may_smooth = low_rank && !only_graph && stats.nodes() <= bounds.smoothed_nodes;
     let smoothing = may_smooth.then(|| Smoothing::choose(&columns, &sample, kernel, prior.shrink, once)).flatten();
     if let Some(smoothing) = &smoothing {
         columns.par_iter_mut().enumerate().for_each(|(target, column)| {
@@ -189,6 +205,27 @@ pub fn fit(pool: &Pool, stats: &Stats, options: FitOptions, bounds: Bounds) -> E
         rank,
         own_delays: delays.is_some(),
     }
+}
+
+/// A slow kernel from a busy source is nearly constant, so it fits as well as the base rate does, and would be credited
+/// with the base rate's events. Bands are therefore dropped, slowest first, while held-out folds lose nothing by it.
+fn without_idle_rates(survey: &Survey, sample: &mut [Problem], prior: &Prior, bounds: Bounds, mix: ByRate) -> ByRate {
+    let mut score = |mix: &ByRate| {
+        let kernels = [survey.kernel(mix)];
+        sample.par_iter_mut().for_each(|problem| problem.set_kernel(&kernels[0]));
+        held_out_likelihood(sample, &kernels, prior, bounds)
+    };
+    let (mut kept, mut best) = (mix, score(&mix));
+    for first in 1..BANDS {
+        let faster: ByRate = from_fn(|rate| if band_of(rate) < first { 0.0 } else { mix[rate] });
+        let faster = faster.map(|share| share / faster.iter().sum::<f64>());
+        let found = score(&faster);
+        if found < best - NO_LOSS {
+            break;
+        }
+        (kept, best) = (faster, best.max(found));
+    }
+    kept
 }
 
 fn sample_targets(survey: &Survey, prior: &Prior, bounds: Bounds) -> Vec<Problem> {

@@ -22,7 +22,7 @@ pub fn learn_mix(survey: &Survey, mut sample: Vec<Problem>, prior: &Prior) -> Ve
     for round in 0..ROUNDS {
         let kernel = survey.kernel(&mixes[round]);
         let run_part = |problems: &mut [Problem]| {
-            let [mut by_lag, mut lost_by_lag] = [0, 1].map(|_| vec![0.0; kernel.density.len()]);
+            let [mut by_lag, mut lost_by_lag] = [0, 1].map(|_| vec![0.0; survey.lags.decays.len()]);
             let (mut counts, mut exposure) = ([0.0; EDGE_RATES], [0.0; EDGE_RATES]);
             for problem in problems {
                 problem.set_kernel(&kernel);

@@ -1,27 +1,19 @@
-//! Whether a sequence has ended. Without a known end of observation the intensity says nothing about that, so a
-//! logistic fit on the state h and the log of the position does.
+//! Whether an event closes its sequence. The intensity says nothing about that, so a logistic fit on the state h and
+//! the log of the position does.
 
-use super::Loaded;
 use crate::Result;
-use crate::batch::Pool;
+use crate::batch::{Place, Pool};
 use crate::data::Sequence;
+use crate::infer::Loaded;
 use crate::kernels::Device;
 use crate::kernels::random::{Key, Purpose};
-use crate::models::Grpp;
+use crate::models::{Encoded, Grpp};
+use crate::terms::ending::{known_until, stopping_features};
 
 /// About this many events are fitted on.
 const EVENTS: usize = 30_000;
 const STEPS: usize = 6000;
 const BATCH: usize = 64;
-
-fn features(state: &[f64], position: usize) -> impl Iterator<Item = f64> {
-    state.iter().copied().chain([(position as f64).ln_1p(), f64::from(position == 0), 1.0])
-}
-
-/// That the event at `position`, which left this state, is its sequence's last.
-pub fn chance(weights: &[f64], state: &[f64], position: usize) -> f64 {
-    1.0 / (1.0 + (-features(state, position).zip(weights).map(|(x, weight)| x * weight).sum::<f64>()).exp())
-}
 
 pub fn fit(device: &mut dyn Device, model: &Loaded, train: &[Sequence]) -> Result<Vec<f64>> {
     let (key, width, grpp) = (Key::new(0).purpose(Purpose::Sample), model.spec.header.dim, Grpp::new(model.spec));
@@ -33,16 +25,19 @@ pub fn fit(device: &mut dyn Device, model: &Loaded, train: &[Sequence]) -> Resul
         chosen.map(|(_, sequence)| Sequence { end: sequence.times.last().copied(), ..sequence.clone() }).collect();
     let pool = Pool::new(&chosen, model.spec.header.windowing).sample(8 * EVENTS, 256, key);
 
-    let mut examples: Vec<(Vec<f32>, f64)> = Vec::new();
+    let (mut examples, known_until): (Vec<(Vec<f32>, f64)>, _) = (Vec::new(), known_until(train));
+    let is_known = |place: &Place| place.sequence.origin + place.sequence.times[place.position] <= known_until;
     for windows in pool.batches(model.encoding_events(device, 4), None) {
         let batch = model.batch(&pool, &windows);
         let states = device.scoped(|device| grpp.forward(device, &model.weights, &batch).states(device))?;
-        for (state, place) in states.chunks(width).zip(&batch.places) {
-            examples
-                .push((features(state, place.position).map(|x| x as f32).collect(), place.target().is_none().into()));
+        for (state, place) in states.chunks(width).zip(&batch.places).filter(|(_, place)| is_known(place)) {
+            examples.push((
+                stopping_features(state, place.position).map(|x| x as f32).collect(),
+                place.target().is_none().into(),
+            ));
         }
     }
-    Ok(logistic_fit(examples, key))
+    Ok(if examples.is_empty() { Vec::new() } else { logistic_fit(examples, key) })
 }
 
 /// Stochastic descent on standardised features, the last of which is the constant 1.

@@ -3,6 +3,7 @@
 //! An edge gets a factor for each band of decay rates: the share of its events that fell to that band, over the share
 //! that the common kernel expects there.
 
+use super::lags::Lag;
 use super::problem::{FITS, Lanes, Problem, leaving_out};
 use super::survey::{Kernel, Survey};
 use super::{BANDS, ByRate, EVIDENCE, FOLDS, band_of};
@@ -49,15 +50,15 @@ impl Delays {
         let exposure = self.exposure_of(whole);
         for _ in 0..ROUNDS {
             let mut counts = vec![[[0.0f32; 8]; BANDS]; alive.len()];
-            for (fold, causes) in whole.causes() {
+            for (event, causes) in whole.causes() {
                 parts.clear();
                 parts.extend(
                     causes
                         .filter(|cause| alive[cause.0])
                         .map(|(edge, lag)| (edge, self.parts(&fitted.weights[edge], &factors[edge], lag))),
                 );
-                let intensity = parts.iter().flat_map(|part| part.1).fold(fitted.base, add);
-                let inverse: Lanes = from_fn(|lane| f32::from(lane != fold) / intensity[lane]);
+                let intensity = parts.iter().flat_map(|part| part.1).fold(event.uncaused(&fitted.base), add);
+                let inverse: Lanes = from_fn(|lane| f32::from(lane != event.fold) / intensity[lane]);
                 for (edge, parts) in &parts {
                     let counts = &mut counts[*edge];
                     *counts = from_fn(|band| from_fn(|lane| counts[band][lane] + parts[band][lane] * inverse[lane]));
@@ -85,9 +86,9 @@ impl Delays {
 
     /// What one earlier event adds to the intensity in each band.
     #[inline(always)]
-    fn parts(&self, weights: &Lanes, factors: &Factors, lag: usize) -> [Lanes; BANDS] {
+    fn parts(&self, weights: &Lanes, factors: &Factors, lag: &Lag) -> [Lanes; BANDS] {
         from_fn(|band| {
-            let density = self.kernels[band].density[lag];
+            let density = self.kernels[band].density(lag);
             from_fn(|lane| weights[lane] * factors[band][lane] * density)
         })
     }
@@ -95,11 +96,12 @@ impl Delays {
     /// What the factors add to `Problem::held_out_likelihood`.
     fn held_out_gain(&self, whole: &Problem, fitted: &Problem) -> f64 {
         let factors = self.factors(whole, fitted);
-        let events = whole.causes().map(|(fold, causes)| {
-            let (mut with, mut without) = (fitted.base[fold], fitted.base[fold]);
+        let events = whole.causes().map(|(event, causes)| {
+            let (fold, uncaused) = (event.fold, event.uncaused(&fitted.base)[event.fold]);
+            let (mut with, mut without) = (uncaused, uncaused);
             for (edge, lag) in causes {
                 for (factors, kernel) in factors[edge].iter().zip(&self.kernels) {
-                    let density = kernel.density[lag];
+                    let density = kernel.density(lag);
                     without += fitted.weights[edge][fold] * density;
                     with += fitted.weights[edge][fold] * density * factors[fold];
                 }
