@@ -100,7 +100,7 @@ impl Workload {
             Sequence { key, ..Sequence::new(times.collect(), (0..=length).map(node).collect()) }
         };
         let mut all: Vec<Sequence> = (0..sequences.max(4096)).map(sequence).collect();
-        let (stats, names) = (Stats::new(&all, nodes, None, 256, 0)?.0, vec![String::new(); nodes]);
+        let (stats, names) = (Stats::new(&all, nodes, None, 256, 1.0)?.0, vec![String::new(); nodes]);
         all.truncate(sequences);
         let mut spec = Spec::new(model, dim, false, Windowing::new(length), Nodes { names }, stats);
         spec.fixed = vec![0.1; if model == Kind::Gbtpp { 64 * nodes } else { 0 }];

@@ -88,7 +88,7 @@ impl Fixture {
     pub fn new(case: &Case) -> Self {
         let sequences: Vec<Sequence> =
             case.lengths.iter().enumerate().map(|(index, &length)| sequence(case, index, length)).collect();
-        let stats = Stats::new(&sequences, case.nodes, None, 256, 0).expect("the first gap is positive").0;
+        let stats = Stats::new(&sequences, case.nodes, None, 256, 1.0).expect("the first gap is positive").0;
         let nodes = Nodes { names: (0..case.nodes).map(|node| node.to_string()).collect() };
         let mut spec = Spec::new(case.kind, case.dim, case.once, Windowing::new(case.window), nodes, stats);
         // A factor for repeats in place of the mask, and the gains that bumps add.

@@ -62,8 +62,7 @@ pub fn mask<T: Real>(weights: &mut [T], dead: &[u32], first: usize, factor: T) {
     for (weights, &word) in weights.chunks_mut(32).zip(&dead[first / 32..]) {
         let mut bits = word;
         while bits != 0 {
-            let weight = &mut weights[bits.trailing_zeros() as usize];
-            *weight = *weight * factor;
+            weights[bits.trailing_zeros() as usize] *= factor;
             bits &= bits - 1;
         }
     }

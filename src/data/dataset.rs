@@ -10,6 +10,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// With fewer sequences than this, one file is split by time.
 const FEW_SEQUENCES: usize = 20;
+/// Stray events are at most one in this many, and this many times the others' length before them.
+const STRAY_SHARE: usize = 100;
+const STRAY_LENGTHS: f64 = 2.0;
 
 #[derive(Clone, Debug, Default)]
 pub struct Sequence {
@@ -59,6 +62,19 @@ impl Sequence {
         self.times.truncate(kept);
         self.nodes.truncate(kept);
         dropped
+    }
+
+    /// Drops the first events if they are few, and further from the rest than those are long, as a date of 1970 that
+    /// stands for a missing one is. That one silence would outweigh all others.
+    fn drop_stray_start(&mut self) -> Option<()> {
+        let (times, count) = (&self.times, self.times.len());
+        let is_far = |&at: &usize| times[at] - times[at - 1] > STRAY_LENGTHS * (times[count - 1] - times[at]);
+        let first = (1..=count / STRAY_SHARE).rfind(is_far)?;
+        let start = self.times[first];
+        self.times = self.times[first..].iter().map(|time| time - start).collect();
+        (self.origin, self.end) = (self.origin + start, self.end.map(|end| end - start));
+        self.nodes.drain(..first);
+        Some(())
     }
 
     fn nodes_are_distinct(&self) -> bool {
@@ -234,6 +250,9 @@ impl Dataset {
                     }
                 }
             }
+        }
+        if split_by_time && splits[0].iter_mut().filter_map(Sequence::drop_stray_start).count() > 0 {
+            notes.push("a few first events lie far before the rest, and are left out of training".into());
         }
         let has_repeats = || splits[..2].iter().flatten().any(|sequence| !sequence.nodes_are_distinct());
         let once = options.once == Once::On || options.once == Once::Auto && !has_repeats();

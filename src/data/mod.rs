@@ -11,6 +11,7 @@ mod ties;
 
 pub use dataset::{Dataset, Nodes, Sequence, Sources};
 pub use prepare::{DataOptions, Observation, Once, SplitBy, Ties, sequences_for_model};
+pub use resolution::factor_for_rate;
 pub use sparse::Sparse;
 pub use stats::{Scales, Stats, quantile};
 pub use summary::{Gaps, Summary};

@@ -36,6 +36,11 @@ impl Scales {
         std::array::from_fn(|rate| log_spaced(self.reach, rate, EDGE_RATES))
     }
 
+    /// The inverse of `blur`: how the clock would record a gap.
+    pub fn recorded(&self, gap: f64) -> f64 {
+        (gap / self.step).round() * self.step
+    }
+
     /// A recorded gap, moved within the clock's step by a draw from [0, 1].
     pub fn blur(&self, gap: f64, draw: f64) -> f64 {
         let low = (gap - self.step / 2.0).max(0.0);
@@ -65,19 +70,19 @@ pub struct Stats {
 }
 
 impl Stats {
-    /// Also gives N: how often each node directly follows each other, plus the user's graph. Times have `decimals`.
+    /// Also gives N: how often each node directly follows each other, plus the user's graph. Times end in `digit`.
     pub fn new(
         train: &[Sequence],
         nodes: usize,
         graph: Option<&Sparse>,
         window: usize,
-        decimals: u16,
+        digit: f64,
     ) -> Result<(Self, Sparse)> {
         let mut frequency = vec![0.5; nodes];
         let steps = train.iter().flat_map(|sequence| sequence.nodes.windows(2)).map(|pair| (pair[0], pair[1], 1.0));
         let steps = steps.inspect(|step| frequency[step.1 as usize] += 1.0);
         let counts = Sparse::new(nodes, steps.chain(graph.into_iter().flat_map(Sparse::entries)).collect());
-        Ok((Self { scales: scales(train, window, decimals)?, frequency, neighbours: neighbours(&counts) }, counts))
+        Ok((Self { scales: scales(train, window, digit)?, frequency, neighbours: neighbours(&counts) }, counts))
     }
 
     pub fn check(train: &[Sequence]) -> Result<()> {
@@ -98,7 +103,7 @@ impl Stats {
     }
 }
 
-fn scales(train: &[Sequence], window: usize, decimals: u16) -> Result<Scales> {
+fn scales(train: &[Sequence], window: usize, digit: f64) -> Result<Scales> {
     let gaps = || train.iter().flat_map(|sequence| sequence.times.windows(2)).map(|pair| pair[1] - pair[0]);
     let mut positive: Vec<f64> = gaps().filter(|&gap| gap > 0.0).collect();
     Stats::check(train)?;
@@ -107,7 +112,7 @@ fn scales(train: &[Sequence], window: usize, decimals: u16) -> Result<Scales> {
     let mean = |of: &dyn Fn(f64) -> f64| gaps().map(|gap| of(ticks(gap))).sum::<f64>() / gaps().count() as f64;
     let (span, mean_gap, log_mean) = (ticks(longest).max(100.0), mean(&|gap| gap), mean(&f64::ln_1p));
     let log_std = mean(&|gap| (gap.ln_1p() - log_mean).powi(2)).sqrt().max(0.1);
-    let (step, reach) = (ticks(clock_step(gaps(), decimals)).max(0.01), (4.0 * span).max(window as f64 * mean_gap));
+    let (step, reach) = (ticks(clock_step(gaps(), digit)).max(0.01), (4.0 * span).max(window as f64 * mean_gap));
     Ok(Scales { tick, span, step, mean_gap, log_mean, log_std, reach })
 }
 

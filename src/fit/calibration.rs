@@ -24,6 +24,8 @@ const CELLS_IN_SEGMENT: usize = 8;
 /// The start makes room for steps from node to node only if they gain this many nats an event, and this many more in
 /// all: the network needs data to learn them.
 const WORTH_LEARNING: (f64, f64) = (0.1, 10.0);
+/// In mean gaps.
+const COARSE_STEP: f64 = 0.25;
 /// A gain is pulled toward the edge fit's own as if by this many events.
 const PRIOR_EVENTS: f64 = 5.0;
 
@@ -137,7 +139,10 @@ pub fn calibrate(
     let mut times: Vec<f64> = problem.events.iter().map(|event| event.log_gap).collect();
     times.sort_by(f64::total_cmp);
     let longest = train.intervals.iter().map(|interval| interval.gap.ln_1p()).fold(0.0, f64::max);
-    let knots = [vec![0.0], TimeShape::smooth_knots(&times, longest), TimeShape::sharp_knots(&times, longest)];
+    // Where a step of the clock is about a gap long, ties make up much of any count.
+    let tie = (train.scales.step > COARSE_STEP * train.scales.mean_gap).then(|| (train.scales.step / 2.0).ln_1p());
+    let knots =
+        [vec![0.0], TimeShape::smooth_knots(&times, longest, tie), TimeShape::sharp_knots(&times, longest, tie)];
     let cells: Vec<Cells> = knots.into_par_iter().map(|knots| Cells::new(knots, &train, &terms.background)).collect();
 
     let mut form = Form { cells: &cells[0], level: false, edges: true, steps: false };
@@ -225,6 +230,7 @@ struct Problem<'a> {
     /// Each node's first two `Event::shares`.
     shares: Vec<[f64; 2]>,
     mean_gap: f64,
+    sliver: f64,
 }
 
 impl<'a> Problem<'a> {
@@ -250,7 +256,14 @@ impl<'a> Problem<'a> {
         let exposure =
             from_fn(|at| sample.intervals.iter().map(|interval| f64::from(interval.row.integrated[at])).sum());
         let events = sample.intervals.iter().filter_map(event).collect();
-        Self { events, exposure, hawkes, shares, mean_gap: spec.stats.scales.mean_gap }
+        Self {
+            events,
+            exposure,
+            hawkes,
+            shares,
+            mean_gap: spec.stats.scales.mean_gap,
+            sliver: 1e-3 * spec.stats.scales.step,
+        }
     }
 
     /// Also gives the log-likelihood, less a constant: at the maximum, the compensator is the number of events.
@@ -303,7 +316,8 @@ impl<'a> Problem<'a> {
             }
             // Iterative scaling: each knot's expected count is brought to its observed one. These steps are cheap.
             for _ in 0..10 {
-                let mut expected = vec![1e-30; logs.len()];
+                // A sliver of time at each knot keeps its rate finite.
+                let mut expected: Vec<f64> = logs.iter().map(|log| log.exp() * self.sliver).collect();
                 for (sums, knots @ (left, right, along)) in &cells {
                     let rate = (logs[*left] + along * (logs[*right] - logs[*left])).exp();
                     share_out(&mut expected, *knots, rate * mix(&weights, sums));

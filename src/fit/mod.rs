@@ -64,7 +64,7 @@ pub fn fit(
     recipe.variant = device.prepare(kind, settings.dim, recipe.variant)?;
 
     let graph = data.graph.as_ref().filter(|_| kind != Kind::Markov);
-    let (stats, counts) = Stats::new(&data.train, data.nodes.count(), graph, settings.window, data.clock.decimals())?;
+    let (stats, counts) = Stats::new(&data.train, data.nodes.count(), graph, settings.window, data.clock.last_digit())?;
     let mut spec = Spec::new(kind, settings.dim, data.once, windowing, data.nodes.clone(), stats);
     let duration = settings.data.observation.duration.as_ref().map(|text| data.clock.parse_duration(text));
     spec.terms.ending = Ending::of(data, duration.transpose()?);
@@ -132,8 +132,6 @@ fn read_off_network(
     let stopping = is_closed.then(|| stopping::fit(device, &loaded, train)).transpose()?;
     drop(loaded);
     model.effect = model.effect.take().or(effect);
-    if let Some(stopping) = stopping {
-        model.spec.terms.ending = Ending::Closed { stopping };
-    }
+    stopping.into_iter().for_each(|closed| model.spec.terms.ending = closed);
     Ok(())
 }

@@ -12,12 +12,12 @@ use crate::terms::edges::{self, Bounds, ByRate, FOLDS, FitOptions};
 use crate::terms::ending::{Ending, file_end, is_log};
 use crate::terms::held_out::{by_block, is_clearly_better};
 use crate::terms::level::Level;
-use crate::terms::{Replay, Row, State, Terms, bumps, calendar, repeats};
+use crate::terms::{Background, Replay, Row, State, Terms, bumps, calendar, repeats};
 use crate::train::{CalendarUse, Settings};
 use crate::{Error, Result};
 use std::borrow::Cow;
 
-/// Endings and repeats are told apart on about this many events of each split.
+/// Rival endings, repeats and calendars are told apart on about this many events of each split.
 const TRIAL_EVENTS: usize = 15_000;
 
 /// The terms fitted to one split, and all that a network needs to go on from them.
@@ -31,6 +31,8 @@ pub struct Start<'a> {
     /// For training and validation. A training window's rows come from edges that were fitted without it.
     sequences: [Cow<'a, [Sequence]>; 2],
     rows: [Vec<Row>; 2],
+    /// The edge fit's own, at each training event. One shape for all nodes could make a steady node look peaked.
+    hawkes_intensities: Vec<f32>,
     windowing: Windowing,
     edge_note: String,
     pub is_low_rank: bool,
@@ -72,7 +74,7 @@ impl<'a> Start<'a> {
             ));
         }
         terms.background.level = is_log.then(|| Level::slow(&data.train, scales, &terms.background));
-        let terms = fitter.try_repeats_and_ending(terms)?;
+        let terms = fitter.try_rivals(terms, !is_log && !forced)?;
         progress.advance(1)?;
         let mut best = fitter.fit(terms.clone(), [&data.train, &data.valid])?;
         progress.advance(1)?;
@@ -138,20 +140,20 @@ impl<'a> Start<'a> {
         let (pool, scales) = (&self.pools()[0], &spec.stats.scales);
         let mut offsets = vec![0; pool.sequences.len()];
         pool.windows.iter().rev().for_each(|window| offsets[window.sequence] = window.offset);
-        let intensity = |sequence: usize, position: usize| {
-            let place = Place { sequence: &pool.sequences[sequence], position, window_start: 0 };
-            self.plain.at_target(&place, scales, &pool.rows[offsets[sequence] + position])
-        };
+        let intensity =
+            |sequence: usize, position: usize| f64::from(self.hawkes_intensities[offsets[sequence] + position]);
         bumps::fit(pool.sequences, (spec.nodes.count(), scales), intensity, self.terms.repeat < 1.0, allowed)
     }
 }
 
 impl Fitter<'_> {
-    fn try_repeats_and_ending(&self, mut best: Terms) -> Result<Terms> {
+    /// With `doubts_calendar`, that is tried too: its own test saw only the times, and a cascade's have other causes.
+    fn try_rivals(&self, mut best: Terms, doubts_calendar: bool) -> Result<Terms> {
         let (train, stats) = (&self.data.train, &self.spec.stats);
         let repeat = (best.repeat > 0.0).then(|| repeats::candidate(train, &stats.frequency)).flatten();
         let dies_out = matches!(best.ending, Ending::Closed { .. }).then(|| Ending::dies_out(train, &stats.scales));
-        if repeat.is_none() && dies_out.is_none() {
+        let calendar = best.background.calendar.take_if(|_| doubts_calendar);
+        if repeat.is_none() && dies_out.is_none() && calendar.is_none() {
             return Ok(best);
         }
         let some = [train, &self.data.valid].map(|split| thinned(split));
@@ -179,6 +181,10 @@ impl Fitter<'_> {
         };
         if let Some(repeat) = repeat {
             let rival = Terms { repeat, ..best.clone() };
+            try_rival(&mut best, rival)?;
+        }
+        if calendar.is_some() {
+            let rival = Terms { background: Background { calendar, ..best.background.clone() }, ..best.clone() };
             try_rival(&mut best, rival)?;
         }
         if let Some(ending) = dies_out {
@@ -211,6 +217,8 @@ impl Fitter<'_> {
         Replay::new(&terms, scales).fill(&valid, &valid.windows, &mut rows[1]);
 
         let hawkes = Calibration::hawkes(&terms, fit.base, &fit.mix);
+        let places = train.windows.iter().flat_map(|window| train.places(window)).zip(&rows[0]);
+        let hawkes_intensities = places.map(|(place, row)| hawkes.at_target(&place, scales, row) as f32).collect();
         let (mut plain, mut with_steps) = (hawkes, None);
         if self.spec.header.kind == Kind::Grpp {
             let pools = [Pool { rows: &rows[0], ..train }, Pool { rows: &rows[1], ..valid }];
@@ -229,6 +237,7 @@ impl Fitter<'_> {
             with_steps,
             sequences,
             rows,
+            hawkes_intensities,
             windowing,
             edge_note,
             is_low_rank: fit.rank.is_some(),

@@ -87,6 +87,8 @@ impl<'a> Loaded<'a> {
         let (usual, is_open) = match self.spec.terms.ending {
             Ending::DiesOut { horizon } => (horizon, false),
             Ending::Given { .. } => (cells::SPANS * scales.span, false),
+            // Where a peak has passed, the faint rate that is left would make a rare, endless wait outweigh all others.
+            Ending::Closed { .. } if !self.spec.terms.bumps.is_empty() => (cells::SPANS * scales.span, false),
             _ => (cells::SPANS * scales.span, end.is_none() && !self.spec.header.kind.may_die_out()),
         };
         let silence = scales.ticks(now - time).max(0.0);

@@ -191,10 +191,17 @@ impl<'a> Outlook<'a> {
         omitted: impl Fn(usize) -> usize,
     ) -> Result<Vec<f64>> {
         match &self.spec.terms.ending {
-            Ending::Closed { stopping } if !stopping.is_empty() => {
+            Ending::Closed { stopping, by_node } if !stopping.is_empty() => {
                 let states = self.encoded.states(device)?;
                 let chance = |(place, state): (usize, &[f64])| {
-                    chance_of_closing(stopping, state, omitted(place) + self.places[place].position, waits[place].quiet)
+                    let offset = by_node.get(self.places[place].node() as usize).map_or(0.0, |&offset| offset.into());
+                    chance_of_closing(
+                        stopping,
+                        offset,
+                        state,
+                        omitted(place) + self.places[place].position,
+                        waits[place].quiet,
+                    )
                 };
                 Ok(states.chunks(self.spec.header.dim).enumerate().map(chance).collect())
             }

@@ -166,12 +166,14 @@ impl<'a, 'm> Segment<'a, 'm> {
         let waits = device.scoped(|device| outlook.timing(device, &horizons).map(|timing| timing.waits))?;
         let closed = outlook.chances_of_closing(device, &waits, |lane| lanes[lane].omitted)?;
 
+        // The model is of blurred gaps, in which a tie takes time. The step of formats 1 and 2 was no true clock's.
+        let recorded = |gap: f64| if spec.terms.windowed { gap } else { scales.recorded(gap) };
         let (mut gaps, mut choices) = (Vec::new(), Vec::new());
         for (index, (place, lane)) in places.iter().zip(&lanes).enumerate() {
             let (key, survival) = (lane.key.with(lane.omitted + place.position), &waits[index].survival);
             let gap = survival.quantile(key.with(1).uniform());
             let goes_on = key.with(0).uniform() < (1.0 - closed[index]) * survival.chance()
-                && place.sequence.times[place.position] + gap * scales.tick <= lane.until;
+                && place.sequence.times[place.position] + recorded(gap) * scales.tick <= lane.until;
             gaps.push(if goes_on { gap } else { 0.0 });
             choices.push(Choice { key: goes_on.then_some(key.with(2)), total: 0.0, node: None });
         }
@@ -180,7 +182,9 @@ impl<'a, 'm> Segment<'a, 'm> {
         for ((index, gap), choice) in running.into_iter().zip(gaps).zip(choices) {
             let lane = &mut *self.lanes[index];
             if let Some(node) = choice.node {
-                lane.sequence.times.push(lane.sequence.times[lane.sequence.times.len() - 1] + gap * scales.tick);
+                lane.sequence
+                    .times
+                    .push(lane.sequence.times[lane.sequence.times.len() - 1] + recorded(gap) * scales.tick);
                 lane.sequence.nodes.push(node);
                 lane.state.advance(&lane.sequence, lane.sequence.times.len() - 1, true);
                 lane.allowance -= 1;

@@ -123,6 +123,18 @@ impl Clock {
         self.unit.map(|unit| Unit::Days.name_and_nanos().1 / unit.name_and_nanos().1)
     }
 
+    /// The last place that times were written to, in this clock's unit.
+    pub fn last_digit(&self) -> f64 {
+        let lacks =
+            |fields: &[&str]| self.pattern.as_ref().is_some_and(|own| !fields.iter().any(|field| own.contains(field)));
+        match (lacks(&["%S", "%s", "%T"]), lacks(&["%M", "%R"]), lacks(&["%H", "%I"])) {
+            (true, true, true) => 86_400.0,
+            (true, true, false) => 3600.0,
+            (true, false, _) => 60.0,
+            _ => 0.1f64.powi(self.decimals.into()),
+        }
+    }
+
     /// False for dates that were written without one.
     pub fn has_year(&self) -> bool {
         self.latest.is_none()

@@ -19,7 +19,7 @@ pub fn terms(file: &Reader, once: bool) -> Result<Terms> {
     let (Header { knows_end, duration, mean_observed, stopping }, IgnoredAny) = file.header()?;
     let ending = match mean_observed.filter(|_| knows_end) {
         Some(mean_observed) => Ending::Given { duration, mean_observed },
-        None => stopping.map_or(Ending::CutOff, |stopping| Ending::Closed { stopping }),
+        None => stopping.map_or(Ending::CutOff, |stopping| Ending::Closed { stopping, by_node: Vec::new() }),
     };
     let background = Background { shape: file.json("time_shape")?, ..Background::default() };
     Ok(Terms { background, ending, windowed: true, ..Terms::none(once) })

@@ -164,7 +164,7 @@ impl Fitter<'_> {
 /// The process as an mhp model whose slowest decay rate is the true one, and the only one in use.
 fn true_model(hawkes: &Hawkes, data: &Dataset, window: usize) -> Result<Model> {
     let (count, mut stats) =
-        (data.nodes.count(), Stats::new(&data.train, data.nodes.count(), None, window, data.clock.decimals())?.0);
+        (data.nodes.count(), Stats::new(&data.train, data.nodes.count(), None, window, data.clock.last_digit())?.0);
     let tick = stats.scales.tick;
     stats.scales.reach = 1.0 / tick;
     let mut spec = Spec::new(Kind::Mhp, 0, false, Windowing::new(window), data.nodes.clone(), stats);

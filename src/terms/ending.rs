@@ -21,7 +21,11 @@ pub enum Ending {
     /// The intensity fades, and nothing more comes. `horizon` is in ticks.
     DiesOut { horizon: f64 },
     /// Some event is the last, whatever the intensity. `stopping` weighs `stopping_features`, for models with a state.
-    Closed { stopping: Vec<f64> },
+    Closed {
+        stopping: Vec<f64>,
+        /// What each node adds to the log odds. Formats 1 and 2 have none.
+        by_node: Vec<f32>,
+    },
 }
 
 impl Ending {
@@ -31,7 +35,7 @@ impl Ending {
         match ends {
             Some(ends) => Self::Given { duration, mean_observed: ends.iter().sum::<f64>() / ends.len() as f64 },
             None if is_log(data) => Self::CutOff,
-            None => Self::Closed { stopping: Vec::new() },
+            None => Self::Closed { stopping: Vec::new(), by_node: Vec::new() },
         }
     }
 
@@ -102,7 +106,7 @@ pub fn stopping_features(state: &[f64], position: usize) -> impl Iterator<Item =
 
 /// That the event at `position`, which left this state, closed its sequence. `quiet` is the chance that an open
 /// sequence would have stayed silent until now.
-pub fn chance_of_closing(stopping: &[f64], state: &[f64], position: usize, quiet: f64) -> f64 {
+pub fn chance_of_closing(stopping: &[f64], offset: f64, state: &[f64], position: usize, quiet: f64) -> f64 {
     let logit: f64 = stopping_features(state, position).zip(stopping).map(|(x, weight)| x * weight).sum();
-    1.0 / (1.0 + quiet * (-logit).min(700.0).exp())
+    1.0 / (1.0 + quiet * (-logit - offset).min(700.0).exp())
 }

@@ -73,7 +73,8 @@ impl Terms {
 
     /// What was found, in words.
     pub fn describe(&self) -> String {
-        let timers = self.bumps.iter().filter(|bump| bump.is_timer()).count();
+        let timers =
+            self.bumps.chunk_by(|a, b| a.source == b.source).filter(|own| own.iter().any(Bump::is_timer)).count();
         let counted = |name: &str, count: usize| (count > 0).then(|| format!("{name}: {count}"));
         let period =
             self.background.calendar.as_ref().map(|calendar| if calendar.is_weekly() { "week" } else { "day" });
@@ -81,8 +82,8 @@ impl Terms {
             Some(self.ending.describe().to_owned()),
             period.map(|period| format!("activity has a rhythm of the {period}")),
             (0.0 < self.repeat && self.repeat < 1.0).then(|| format!("repeats have a factor of {:.1e}", self.repeat)),
-            counted("timers", timers),
-            counted("delays that peak", self.bumps.len() - timers),
+            counted("nodes with timers", timers),
+            counted("delays that peak", self.bumps.iter().filter(|bump| !bump.is_timer()).count()),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
     }

@@ -19,14 +19,15 @@ pub struct TimeShape {
 }
 
 impl TimeShape {
-    /// Knots for events at these ascending log1p(tau). Intervals last up to `longest`.
-    pub fn smooth_knots(events: &[f64], longest: f64) -> Vec<f64> {
-        knots(events, longest, usize::MAX)
+    /// Knots for events at these ascending log1p(tau). Intervals last up to `longest`. The rate may jump at `tie`,
+    /// where the blur of tied events ends.
+    pub fn smooth_knots(events: &[f64], longest: f64, tie: Option<f64>) -> Vec<f64> {
+        with_jump(knots(events, longest, usize::MAX), tie)
     }
 
     /// The same, for gaps that may be nearly regular.
-    pub fn sharp_knots(events: &[f64], longest: f64) -> Vec<f64> {
-        let mut knots = knots(events, longest, (SHARP_SHARE * events.len() as f64) as usize);
+    pub fn sharp_knots(events: &[f64], longest: f64, tie: Option<f64>) -> Vec<f64> {
+        let mut knots = with_jump(knots(events, longest, (SHARP_SHARE * events.len() as f64) as usize), tie);
         let split = |three: &[f64]| {
             let (left, right) = (three[1] - three[0], three[2] - three[1]);
             let (wider, narrower) = (left.max(right), left.min(right));
@@ -84,6 +85,15 @@ impl TimeShape {
         }
         (u, length)
     }
+}
+
+fn with_jump(mut knots: Vec<f64>, at: Option<f64>) -> Vec<f64> {
+    if let Some(around) = at.map(|at| [0.999 * at, 1.001 * at]) {
+        knots.retain(|knot| !(around[0]..=around[1]).contains(knot));
+        knots.extend(around);
+        knots.sort_by(f64::total_cmp);
+    }
+    knots
 }
 
 /// A knot comes early once `most` events have passed.

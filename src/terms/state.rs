@@ -30,6 +30,8 @@ pub struct State<'a> {
     pub field: Option<Field<'a>>,
     pub pending: Vec<Pending<'a>>,
     recent: ByMemory,
+    /// The recorded gaps that `recent` has taken in.
+    seen: usize,
     /// Kept only if repeats have a factor.
     pub fired: Fired,
 }
@@ -41,6 +43,7 @@ pub struct Row {
     pub at_target: [f32; CHANNELS],
     /// The compensator of all nodes.
     pub integrated: [f32; CHANNELS],
+    /// As `Level::factors`.
     pub recent: [f32; Level::USUAL.len()],
     /// The target's factor.
     pub repeat: f32,
@@ -66,6 +69,7 @@ impl<'a> State<'a> {
             field: terms.edges.as_ref().map(|edges| Field::new(edges, terms.windowed)),
             pending: Vec::new(),
             recent: Level::USUAL,
+            seen: 0,
             fired: nodes[..start].iter().take_while(|_| terms.repeat < 1.0).map(|&node| (node, ())).collect(),
         };
         state.at = terms.background.locate(scales, place.sequence, start);
@@ -84,7 +88,8 @@ impl<'a> State<'a> {
         }
         self.pending.retain_mut(|pending| pending.wait(gap, sequence.nodes[position]));
         if let Some(level) = &background.level {
-            level.advance(&mut self.recent, background.exposure(self.at, gap), is_sampled);
+            level.advance(&mut self.recent, self.seen, background.exposure(self.at, gap), is_sampled);
+            self.seen += usize::from(!is_sampled);
         }
         self.at = background.locate(self.scales, sequence, position);
         self.fire(sequence.nodes[position]);
@@ -100,11 +105,15 @@ impl<'a> State<'a> {
 
     /// For one sample of a forecast, whose range must allow for the level being an estimate.
     pub fn draw_level(&mut self, key: Key) {
-        self.terms.background.level.iter().for_each(|level| level.perturb(&mut self.recent, key.normal()));
+        self.terms.background.level.iter().for_each(|level| level.perturb(&mut self.recent, self.seen, key.normal()));
     }
 
     pub fn level(&self) -> f64 {
-        self.terms.background.level(&self.recent)
+        self.terms.background.level(&self.level_factors())
+    }
+
+    fn level_factors(&self) -> ByMemory {
+        self.terms.background.level.as_ref().map_or(self.recent, |level| level.factors(&self.recent))
     }
 
     /// The factor on this node's whole intensity.
@@ -188,7 +197,7 @@ impl<'a> State<'a> {
         Row {
             at_target: target.map_or([0.0; CHANNELS], |_| narrow(self.intensity(target, gap))),
             integrated: narrow(self.compensator(gap)),
-            recent: self.recent.map(|rate| rate as f32),
+            recent: self.level_factors().map(|factor| factor as f32),
             repeat: target.map_or(1.0, |node| self.repeat(node) as f32),
         }
     }

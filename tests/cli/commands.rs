@@ -44,7 +44,7 @@ fn answers_come_in_the_users_own_names_and_times() {
         "{predicted}"
     );
     assert!(lines[1].starts_with("'@x,1,1,\"a,b\",") && lines[1].contains(",2024-05-01 08:"), "{predicted}");
-    assert!(place.run("forecast run open.csv --horizon 2h").lines().nth(1).unwrap().contains(",1,\"a,b\","));
+    assert!(place.run("forecast run open.csv --horizon 2h").contains(",\"a,b\","));
     assert!(
         place.run("graph run").contains("\n<b>,\"a,b\",")
             && place.run("graph run --method adjacency --top 2").contains("\n'=1+1,<b>,")

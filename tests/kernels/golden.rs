@@ -48,7 +48,7 @@ fn read_case(case: &Value) -> (Spec, Vec<Sequence>, Vec<f64>) {
         Sequence { end: found["end"].as_f64(), ..Sequence::new(numbers(&found["times"]), nodes) }
     };
     let sequences: Vec<Sequence> = case["sequences"].as_array().unwrap().iter().map(sequence).collect();
-    let (mut stats, counts) = Stats::new(&sequences, NODES, None, 256, 0).unwrap();
+    let (mut stats, counts) = Stats::new(&sequences, NODES, None, 256, 1.0).unwrap();
     // The definition takes the smallest gap for the clock's step.
     stats.scales.step = case["stats"]["step"].as_f64().unwrap();
     stats.neighbours.chunks_mut(NEIGHBOURS).for_each(|row| row[3..].fill(NONE));

@@ -103,7 +103,7 @@ fn edges_have_their_own_delays() {
             rows.push((sequence, start, format!("s{source}")));
             for (name, mean) in [("fast", 0.1), ("slow", 100.0)]
                 .into_iter()
-                .filter(|child| key.with(child.0.len() + child.1 as usize).uniform() < 0.8)
+                .filter(|child| key.with(child.0.len() + child.1 as usize).uniform() < 0.92)
             {
                 rows.push((sequence, start - mean * key.with(mean as usize).uniform().ln(), format!("{name}{source}")));
             }

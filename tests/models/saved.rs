@@ -61,7 +61,7 @@ fn the_files_of_every_released_format_open() {
             model.score(&mut *cpu(), &data, &Default::default(), Context::QUIET).unwrap().log_likelihood
         };
         let model = Model::open(&fixture).unwrap();
-        let can_close = matches!(&model.spec.terms.ending, Ending::Closed { stopping } if !stopping.is_empty());
+        let can_close = matches!(&model.spec.terms.ending, Ending::Closed { stopping, .. } if !stopping.is_empty());
         assert!(model.effect.is_some() && can_close == (version < 3));
         assert_near(score(&model), expected.log_likelihood, 1e-4);
 

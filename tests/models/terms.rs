@@ -26,7 +26,14 @@ fn with_all_terms(seed: u32) -> Model {
     spec.terms.background = Background {
         shape: TimeShape { knots },
         calendar: Some(Calendar::new(30.0 * gap, 0.0, f64::from(seed % 4 / 2) * gap, paces)),
-        level: Some(Level { mean_gap: gap, weights: [0.3, 0.7, 0.0], leash: 1.1 }),
+        level: Some(Level {
+            mean_gap: gap,
+            span: 5.0 * gap,
+            events_in_step: 1e-6,
+            weights: [0.3, 0.7, 0.0],
+            leash: 1.1,
+            prior_events: 100.0,
+        }),
     };
     let bump =
         |source, target, stops| Bump { source, target, weight: 0.5, centre: (2.0 * gap).ln(), width: 0.03, stops };

@@ -118,6 +118,52 @@ fn a_coarse_clock_is_no_rhythm() {
 }
 
 #[test]
+fn a_log_of_whole_days_is_forecast_at_its_rate() {
+    for rate in [1.0, 4.0, 20.0] {
+        let times = poisson(Key(4), rate, 300.0, |_| 1.0);
+        let rows = log([("n".to_owned(), times.into_iter().map(f64::floor).collect())]);
+        assert_near(expected_events(&train(&rows, &settings()).model, &rows, None, 30.0), 30.0 * rate, 4.5 * rate);
+    }
+}
+
+#[test]
+fn a_stray_date_changes_nothing() {
+    let rows = log(noise(5, 2, 1.0, 2000.0, |_| 1.0).into_iter().chain([("n0".to_owned(), vec![-1e9])]));
+    let model = train(&rows, &settings()).model;
+    assert_graph(&model, &[]);
+    assert_near(expected_events(&model, &rows, None, 100.0), 200.0, 30.0);
+}
+
+#[test]
+fn each_machine_is_forecast_at_its_own_rate() {
+    let rate = |machine: usize| 0.2 * 5f64.powi(machine as i32 % 3);
+    let machine = |index: usize| {
+        poisson(Key(6).with(index), rate(index), 200.0, |_| 1.0)
+            .into_iter()
+            .map(move |time| (index, time, "n".to_owned()))
+    };
+    let rows: Vec<Row> = (0..30).flat_map(machine).collect();
+    let model = train(&rows, &Settings { epochs: Some(3), ..settings() }).model;
+    for kind in 0..3 {
+        let own: Vec<Row> = rows.iter().filter(|row| row.0 % 3 == kind).cloned().collect();
+        assert_near(expected_events(&model, &own, None, 20.0 / rate(kind)), 20.0, 3.0);
+    }
+}
+
+#[test]
+fn heartbeats_that_miss_beats_on_one_clock_are_no_edges() {
+    let beats = |node: usize| {
+        let keys = (0..1000).map(|at| (at, Key(7).with(node).with(at))).filter(|(_, key)| key.uniform() < 0.9);
+        (format!("n{node}"), keys.map(|(at, key)| 300.0 * at as f64 + 61.0 * node as f64 + key.normal()).collect())
+    };
+    let rows =
+        log((0..4).map(beats).chain(noise(7, 1, 0.003, 300_000.0, |_| 1.0).into_iter().map(|own| ("x".into(), own.1))));
+    let model = train(&rows, &settings()).model;
+    assert_graph(&model, &[]);
+    assert_near(expected_events(&model, &rows, None, 30_000.0), 450.0, 45.0);
+}
+
+#[test]
 fn machines_go_on_however_many_there_are() {
     for count in [19, 20, 100] {
         let machine = |index: usize| {

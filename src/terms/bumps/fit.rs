@@ -1,8 +1,8 @@
 //! Fits the candidates of each target. The best is taken first, and the others must then gain beside it.
 
 use super::Bump;
+use super::gaps::{Event, lag, timer_lags, usual_predecessor};
 use super::scan::{Candidate, LEAST_EVENTS, candidates};
-use crate::batch::Place;
 use crate::data::{Scales, Sequence, Sparse};
 use rayon::prelude::*;
 use std::f64::consts::PI;
@@ -19,14 +19,13 @@ const MOST_PENDING: usize = 512;
 const ROUNDS: usize = 25;
 const SETTLED: f64 = 0.003;
 /// A broader delay is left to the decaying kernels.
-const LARGEST_WIDTH: f64 = 0.3;
+pub const LARGEST_WIDTH: f64 = 0.3;
+/// Nats an event by which a peak from a periodic source must beat a timer.
+const CLOCK_DOUBT: f64 = 0.15;
 /// Lags are gathered this many widths around a candidate, which may then grow to twice its width.
 const GATHERED_WIDTHS: f64 = 14.0;
 /// The nats that the best of all delays must earn, on top of the log of the number of pairs of nodes.
 const LEAST_GAIN: f64 = 14.0;
-
-/// An event's sequence and position.
-type Event = (u32, u32);
 
 /// `intensity` is that of the other terms at the end of an interval, given its sequence and position. With `once`,
 /// nodes seldom fire again: there are no timers, and every peak stops. `allowed` keeps peaks to a graph.
@@ -48,36 +47,57 @@ pub fn fit(
     peaks.retain(|peak| allowed.is_none_or(|graph| graph.get(peak.source, peak.target) > 0.0));
     peaks.sort_by(|a, b| a.target.cmp(&b.target).then(b.score.total_cmp(&a.score)));
 
+    let timer_lags = |node: u32| if once { Vec::new() } else { timer_lags(train, scales, &events[node as usize]) };
+    let is_periodic: Vec<bool> = (0..nodes as u32).into_par_iter().map(|node| !timer_lags(node).is_empty()).collect();
+    let length = |sequence: &Sequence| scales.ticks(sequence.times[sequence.times.len() - 1] - sequence.times[0]);
+    let steady_ticks = (!once).then(|| train.iter().map(length).sum::<f64>());
+
     let of_target = |&node: &u32| {
         let own = &peaks[peaks.partition_point(|peak| peak.target < node)..];
         let own = own.iter().take_while(|peak| peak.target == node).take(CANDIDATES);
-        let mut target = Target::new(train, scales, &events[node as usize], &intensity);
-        let timer = target.timer_lags().filter(|_| !once).map(|lags| (node, lags, true));
-        let forms = |peak: &Candidate| {
-            let stops = [true, false].into_iter().filter(|&stops| if stops { peak.source != node } else { !once });
-            stops.map(|stops| (peak.source, peak.lags.clone(), stops)).collect::<Vec<_>>()
+        let mut own: Vec<(u32, Range<f64>)> = own.map(|peak| (peak.source, peak.lags.clone())).collect();
+        // The scan cannot see a peak that nothing comes before, and an earlier node would then get its credit.
+        let direct = usual_predecessor(train, scales, &events[node as usize]);
+        own.extend(direct.filter(|(source, _)| allowed.is_none_or(|graph| graph.get(*source, node) > 0.0)));
+        let timers = timer_lags(node).into_iter().map(|lags| (node, lags, true));
+        let forms = |(source, lags): (u32, Range<f64>)| {
+            let stops = [true, false].into_iter().filter(move |&stops| if stops { source != node } else { !once });
+            stops.map(move |stops| (source, lags.clone(), stops))
         };
         let start = |(source, lags, stops): (u32, Range<f64>, bool)| {
             let centre = ((lags.start + lags.end) / 2.0).ln();
             let width = ((lags.end - lags.start).max(scales.step) / centre.exp() / 3.0).min(LARGEST_WIDTH);
             Bump { source, target: node, weight: 0.5, centre, width, stops }
         };
-        let (mut waiting, mut taken): (Vec<Bump>, _) =
-            (timer.into_iter().chain(own.flat_map(forms)).map(start).collect(), vec![]);
-        loop {
-            let fit = |&start: &Bump| Some((start, target.fit(start, &events[start.source as usize], once)?));
-            let is_enough = |(_, fit): &(Bump, Fit)| fit.gain > LEAST_GAIN + 2.0 * (nodes as f64).ln();
-            let mut fits: Vec<(Bump, Fit)> = waiting.iter().filter_map(fit).filter(is_enough).collect();
-            fits.sort_by(|a, b| a.1.gain.total_cmp(&b.1.gain));
-            let Some((_, best)) = fits.pop() else { return taken };
-            target.scale *= best.scale;
-            best.intensities.iter().for_each(|&(event, added)| target.intensities[event] += added / target.scale);
-            waiting = fits.into_iter().map(|fit| fit.0).filter(|start| start.source != best.bump.source).collect();
-            taken.push(best.bump);
+        let mut starts: Vec<Bump> = timers.chain(own.into_iter().flat_map(forms)).map(start).collect();
+        let take = |starts: Vec<Bump>| {
+            let target = || Target::new(train, scales, &events[node as usize], &intensity, steady_ticks);
+            if starts.is_empty() { (starts, 0.0) } else { target().take_best(starts, &events, once) }
+        };
+        let (mut taken, gain) = take(starts.clone());
+        // Two nodes with one period predict each other whether or not either is a cause. Such a peak is believed only
+        // if it is all that the target needs, and is far better than its timers.
+        let is_by_clock = |bump: &Bump| !bump.is_timer() && is_periodic[bump.source as usize];
+        if is_periodic[node as usize] && taken.iter().any(is_by_clock) {
+            starts.retain(|start| !is_by_clock(start));
+            let (own, own_gain) = take(starts);
+            let margin = CLOCK_DOUBT * events[node as usize].len() as f64;
+            if own.iter().any(Bump::is_timer) && (taken.len() > 1 || gain < own_gain + margin) {
+                taken = own;
+            }
         }
+        with_restart(taken)
     };
     let mut bumps: Vec<Bump> = busy.par_iter().flat_map_iter(of_target).collect();
     bumps.sort_by_key(|bump| bump.source);
+    bumps
+}
+
+/// A node that mostly fires by its timers has next to no other rate. A last, broad timer starts it again if they fail.
+fn with_restart(mut bumps: Vec<Bump>) -> Vec<Bump> {
+    let timers = || bumps.iter().filter(|bump| bump.is_timer());
+    let last = timers().max_by(|a, b| a.centre.total_cmp(&b.centre)).filter(|_| timers().any(|bump| bump.weight > 0.5));
+    bumps.extend(last.map(|&last| Bump { weight: 1.0, centre: last.centre + 1.0, width: 0.15, ..last }));
     bumps
 }
 
@@ -114,33 +134,38 @@ impl<'a> Target<'a> {
         scales: &'a Scales,
         events: &'a [Event],
         intensity: impl Fn(usize, usize) -> f64,
+        steady_ticks: Option<f64>,
     ) -> Self {
         let at = |&(sequence, position): &Event| match position {
             0 => f64::NAN,
             _ => intensity(sequence as usize, position as usize - 1).max(1e-30),
         };
         let scored = events.iter().filter(|event| event.1 > 0).count() as f64;
-        Self { train, scales, events, intensities: events.iter().map(at).collect(), scale: 1.0, scored }
+        let mut intensities: Vec<f64> = events.iter().map(at).collect();
+        // A steady node may have no part in the calendar, and a bump must not gain just by ignoring it.
+        let fitted: f64 = intensities.iter().filter(|rate| !rate.is_nan()).map(|rate| rate.ln()).sum();
+        if let Some(steady) = steady_ticks.map(|ticks| scored / ticks).filter(|rate| scored * rate.ln() > fitted) {
+            intensities.fill(steady);
+        }
+        Self { train, scales, events, intensities, scale: 1.0, scored }
     }
 
-    /// In ticks, as it is scored, between two events of one sequence.
-    fn lag(&self, from: Event, to: Event) -> f64 {
-        let place = Place { sequence: &self.train[to.0 as usize], position: to.1 as usize - 1, window_start: 0 };
-        let times = &place.sequence.times;
-        self.scales.ticks(times[place.position] - times[from.1 as usize]) + place.scored_gap(self.scales)
-    }
-
-    /// The narrowest range that holds a quarter of the node's own gaps, if it is narrow enough for a timer.
-    fn timer_lags(&self) -> Option<Range<f64>> {
-        let own = self.events.windows(2).filter(|pair| pair[0].0 == pair[1].0);
-        let mut gaps: Vec<f64> = own.map(|pair| self.lag(pair[0], pair[1])).collect();
-        gaps.sort_by(f64::total_cmp);
-        let quarters = gaps.windows((gaps.len() / 4).max(LEAST_EVENTS)).map(|run| run[0]..run[run.len() - 1]);
-        let ratio = |lags: &Range<f64>| lags.end / lags.start;
-        let best =
-            quarters.filter(|lags| lags.start > self.scales.step).min_by(|a, b| ratio(a).total_cmp(&ratio(b)))?;
-        // A quarter of a logistic spans one of its widths, and a candidate's range is taken for three.
-        (ratio(&best).ln() < LARGEST_WIDTH).then(|| best.start / ratio(&best)..best.end * ratio(&best))
+    /// Also gives their gain. `events` are every node's.
+    fn take_best(mut self, mut waiting: Vec<Bump>, events: &[Vec<Event>], once: bool) -> (Vec<Bump>, f64) {
+        let (mut taken, mut gain, least_gain) = (Vec::new(), 0.0, LEAST_GAIN + 2.0 * (events.len() as f64).ln());
+        loop {
+            let fit = |&start: &Bump| Some((start, self.fit(start, &events[start.source as usize], once)?));
+            let mut fits: Vec<(Bump, Fit)> =
+                waiting.iter().filter_map(fit).filter(|fit| fit.1.gain > least_gain).collect();
+            fits.sort_by(|a, b| a.1.gain.total_cmp(&b.1.gain));
+            let Some((chosen, best)) = fits.pop() else { return (taken, gain) };
+            gain += best.gain;
+            self.scale *= best.scale;
+            best.intensities.iter().for_each(|&(event, added)| self.intensities[event] += added / self.scale);
+            let is_other = |start: &Bump| (start.source, start.centre) != (chosen.source, chosen.centre);
+            waiting = fits.into_iter().map(|fit| fit.0).filter(is_other).collect();
+            taken.push(best.bump);
+        }
     }
 
     /// The pairs near a bump, by event; and for each of the source's events, the log lag at which it is cut short.
@@ -166,13 +191,15 @@ impl<'a> Target<'a> {
                 let is_before = |event: &Event| since(sequence.times[event.1 as usize]) < onset;
                 later.start += self.events[later.clone()].partition_point(is_before);
                 later.end = later.end.min(later.start + 1);
-                end = later.clone().next().map_or(end, |event| self.lag(source, self.events[event]));
+                end =
+                    later.clone().next().map_or(end, |event| lag(self.train, self.scales, source, self.events[event]));
             }
             ends.push(end.ln());
             let is_early = |event: &Event| since(sequence.times[event.1 as usize]) + self.scales.step < lags.start;
             later.start += self.events[later.clone()].partition_point(is_early);
-            let near =
-                later.map(|event| (event, self.lag(source, self.events[event]))).take_while(|pair| pair.1 < lags.end);
+            let near = later
+                .map(|event| (event, lag(self.train, self.scales, source, self.events[event])))
+                .take_while(|pair| pair.1 < lags.end);
             pairs.extend(near.map(|(event, lag)| Pair { event, log_lag: lag.ln(), per_tick: lag.recip() }));
             if pairs.len() > most || pending > MOST_PENDING * sources.len() {
                 return None;

@@ -1,6 +1,7 @@
 //! Delays that peak: an edge whose target follows after a set time, and a node's own timer.
 
 mod fit;
+mod gaps;
 mod scan;
 
 pub use fit::fit;

@@ -1,7 +1,7 @@
 //! Finds the calendar: layers of factors, from coarse to fine, each kept if it predicts days that it has not seen.
 
 use super::{Calendar, SLOTS_IN_DAY};
-use crate::data::{Scales, Sequence};
+use crate::data::{Scales, Sequence, factor_for_rate};
 use crate::input::Clock;
 use crate::kernels::random::{Key, running_sums};
 use crate::terms::held_out::is_clear_gain;
@@ -59,6 +59,11 @@ pub fn fit(train: &[Sequence], scales: &Scales, clock: &Clock, is_log: bool, for
             }
         }
         rates.truncate(days * SLOTS_IN_DAY);
+        // Waits that outlast a reaction are no ties.
+        rates
+            .iter_mut()
+            .filter(|_| is_log)
+            .for_each(|rate| *rate = factor_for_rate(*rate, scales.step / scales.mean_gap));
         let [day, shift, reaction] = [day, shift, reaction].map(|time| time / scales.tick);
         (days > 0).then(|| (total, Calendar::new(day, shift, reaction, rates)))
     };
