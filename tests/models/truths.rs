@@ -220,6 +220,21 @@ fn a_fixed_delay_is_found_however_many_events_lie_between() {
     }
 }
 
+#[test]
+fn a_rare_slow_edge_is_kept_beside_a_common_fast_one() {
+    let mut streams = noise(9, 2, 60.0 / DAY, 60.0 * DAY, |_| 1.0);
+    for (source, target, rate, delay) in [("A", "B", 30.0, 5.0), ("C", "D", 10.0, 900.0)] {
+        let (key, causes) = (Key::of_text(target), poisson(Key::of_text(source), rate / DAY, 60.0 * DAY, |_| 1.0));
+        let taken = causes.iter().enumerate().filter(|(at, _)| key.with(*at).uniform() < 0.7);
+        streams.push((
+            target.into(),
+            taken.map(|(at, time)| time - delay * key.with(at).with(0).uniform().ln()).collect(),
+        ));
+        streams.push((source.into(), causes));
+    }
+    assert_graph(&train(&log(streams), &small(Kind::Grpp, 1)).model, &[("A", "B", 0.7), ("C", "D", 0.7)]);
+}
+
 /// A reply is as quick at night as by day.
 #[test]
 fn edges_keep_their_weights_over_a_daily_rhythm() {

@@ -25,13 +25,15 @@ pub struct Delays {
     /// Each band's part of the common kernel.
     kernels: [Kernel; BANDS],
     prior_events: f32,
+    /// Held-out nats, on the sample.
+    pub gain: f64,
 }
 
 impl Delays {
     /// `None` unless held-out folds show that edges differ. `sample` has each problem before and after its fit.
     pub fn choose(survey: &Survey, mix: &ByRate, sample: &[(&Problem, Problem)]) -> Option<Self> {
         let part = |band| survey.kernel(&from_fn(|rate| if band_of(rate) == band { mix[rate] } else { 0.0 }));
-        let mut delays = Self { kernels: from_fn(part), prior_events: 0.0 };
+        let mut delays = Self { kernels: from_fn(part), prior_events: 0.0, gain: 0.0 };
         let gains = PRIOR_EVENTS.map(|prior_events| {
             delays.prior_events = prior_events;
             let gains = sample.par_iter().map(|(whole, fitted)| delays.held_out_gain(whole, fitted));
@@ -39,7 +41,7 @@ impl Delays {
         });
 
         let (gain, prior_events) = gains.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
-        (gain > EVIDENCE).then_some(Self { prior_events, ..delays })
+        (gain > EVIDENCE).then_some(Self { prior_events, gain, ..delays })
     }
 
     /// For each of `fitted.sources`. `whole` is the same problem before the fit, which still has its lags.

@@ -6,7 +6,7 @@ use super::mix::learn_mix;
 use super::problem::{FULL, Problem};
 use super::smoothing::Smoothing;
 use super::survey::{Kernel, Survey};
-use super::{BANDS, ByRate, Edge, Edges, ROUNDS, band_of};
+use super::{BANDS, ByRate, EVIDENCE, Edge, Edges, ROUNDS, band_of};
 use crate::batch::Pool;
 use crate::data::{Sparse, Stats};
 use crate::kernels::random::{Key, Purpose};
@@ -17,6 +17,9 @@ use std::array::from_fn;
 
 /// Held-out nats that count as nothing.
 const NO_LOSS: f64 = 1.0;
+
+/// A target is unexplained if edges cause less than this share of its events.
+const UNEXPLAINED: f32 = 0.2;
 
 /// What keeps the fit's time and memory in proportion to the events.
 #[derive(Clone, Copy)]
@@ -144,6 +147,9 @@ pub fn fit(pool: &Pool, stats: &Stats, terms: &Terms, options: FitOptions, bound
     if !terms.windowed && terms.repeat == 1.0 {
         mixes[ROUNDS] = without_idle_rates(&survey, &mut sample, &prior, bounds, mixes[ROUNDS]);
     }
+    if own_delays && terms.background.level.is_some() {
+        mixes[ROUNDS] = with_second_kernel(&survey, &mut sample, &prior, bounds, mixes[ROUNDS]);
+    }
     let mix = mixes[ROUNDS];
     let kernels: Vec<Kernel> = if bounds.replay_mix { &mixes[..ROUNDS] } else { &mixes[ROUNDS..] }
         .iter()
@@ -226,6 +232,29 @@ fn without_idle_rates(survey: &Survey, sample: &mut [Problem], prior: &Prior, bo
         (kept, best) = (faster, best.max(found));
     }
     kept
+}
+
+/// In a log, many events on fast edges can leave the mix no rate for a few slow ones. The targets that it leaves
+/// unexplained learn a mix of their own, which is added if each edge's own delays then make the whole better.
+fn with_second_kernel(survey: &Survey, sample: &mut [Problem], prior: &Prior, bounds: Bounds, mix: ByRate) -> ByRate {
+    let mut try_mix = |mix: &ByRate| {
+        let kernels = [survey.kernel(mix)];
+        sample.par_iter_mut().for_each(|problem| problem.set_kernel(&kernels[0]));
+        let solved: Vec<_> = sample.par_iter().map(|whole| (whole, fitted(whole, &kernels, prior, bounds))).collect();
+        let score: f64 = solved.iter().map(|(whole, fit)| whole.held_out_likelihood(&fit.weights, &fit.base)).sum();
+        let caused = |fit: &Problem| fit.edges(prior).map(|(_, counts)| counts[FULL]).sum::<f32>();
+        let unexplained = solved.iter().filter(|(_, fit)| caused(fit) < UNEXPLAINED * fit.events() as f32);
+        let unexplained: Vec<Problem> = unexplained.map(|(whole, _)| Problem::clone(whole)).collect();
+        (score + Delays::choose(survey, mix, &solved).map_or(0.0, |delays| delays.gain), unexplained)
+    };
+    let (score, mut unexplained) = try_mix(&mix);
+    if unexplained.is_empty() {
+        return mix;
+    }
+    let second = learn_mix(survey, unexplained.clone(), prior)[ROUNDS];
+    let second = without_idle_rates(survey, &mut unexplained, prior, bounds, second);
+    let both = from_fn(|rate| mix[rate].midpoint(second[rate]));
+    if try_mix(&both).0 > score + EVIDENCE { both } else { mix }
 }
 
 fn sample_targets(survey: &Survey, prior: &Prior, bounds: Bounds) -> Vec<Problem> {
