@@ -17,7 +17,7 @@ use crate::train::{CalendarUse, Settings};
 use crate::{Error, Result};
 use std::borrow::Cow;
 
-/// Rival endings, repeats and calendars are told apart on about this many events of each split.
+/// Rival terms are told apart on about this many events of each split.
 const TRIAL_EVENTS: usize = 15_000;
 
 /// The terms fitted to one split, and all that a network needs to go on from them.
@@ -153,7 +153,8 @@ impl Fitter<'_> {
         let repeat = (best.repeat > 0.0).then(|| repeats::candidate(train, &stats.frequency)).flatten();
         let dies_out = matches!(best.ending, Ending::Closed { .. }).then(|| Ending::dies_out(train, &stats.scales));
         let calendar = best.background.calendar.take_if(|_| doubts_calendar);
-        if repeat.is_none() && dies_out.is_none() && calendar.is_none() {
+        let level = best.background.level.as_ref().and_then(Level::with_long_start);
+        if repeat.is_none() && dies_out.is_none() && calendar.is_none() && level.is_none() {
             return Ok(best);
         }
         let some = [train, &self.data.valid].map(|split| thinned(split));
@@ -185,6 +186,10 @@ impl Fitter<'_> {
         }
         if calendar.is_some() {
             let rival = Terms { background: Background { calendar, ..best.background.clone() }, ..best.clone() };
+            try_rival(&mut best, rival)?;
+        }
+        if level.is_some() {
+            let rival = Terms { background: Background { level, ..best.background.clone() }, ..best.clone() };
             try_rival(&mut best, rival)?;
         }
         if let Some(ending) = dies_out {

@@ -61,6 +61,12 @@ impl Level {
         Self { leash: (MEDIANS_APART * quantile(&mut distances, 0.5)).max(STEADY_DISTANCE).exp(), ..free }
     }
 
+    /// If this takes sequences to differ in rate, one that takes them as alike. Bursts also make short sequences
+    /// differ, so only a fit can tell which is right.
+    pub fn with_long_start(&self) -> Option<Self> {
+        (self.prior_events < MEMORIES[1]).then(|| Self { prior_events: MEMORIES[2], ..self.clone() })
+    }
+
     /// The recent rates, as factors on the intensity.
     pub fn factors(&self, recent: &ByMemory) -> ByMemory {
         recent.map(|rate| factor_for_rate(rate, self.events_in_step))
