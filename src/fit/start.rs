@@ -204,8 +204,10 @@ impl Fitter<'_> {
         let (stats, scales, windowing) = (&self.spec.stats, &self.spec.stats.scales, self.spec.header.windowing);
         let mut sequences = splits.map(Cow::Borrowed);
         if !self.data.split_by_time && !terms.windowed && terms.ending.counts_silences() {
-            let file_end = file_end(self.data.train.iter().chain(&self.data.valid));
-            sequences.iter_mut().for_each(|split| terms.ending.add_silences(split.to_mut(), file_end, scales));
+            // Each split has its own end, since one may be a later export.
+            for (split, whole) in sequences.iter_mut().zip([&self.data.train, &self.data.valid]) {
+                terms.ending.add_silences(split.to_mut(), file_end(whole), scales);
+            }
         }
         let (train, valid) = (Pool::new(&sequences[0], windowing), validation_pool(&sequences[1], windowing));
         let mut rows = [&train, &valid].map(|pool| vec![Row::default(); pool.intervals()]);

@@ -74,8 +74,8 @@ fn longest_gap(sequence: &Sequence) -> f64 {
 }
 
 /// The latest event, on the file's clock.
-pub fn file_end<'a>(sequences: impl IntoIterator<Item = &'a Sequence>) -> f64 {
-    sequences.into_iter().map(|sequence| sequence.origin + last_time(sequence)).fold(f64::MIN, f64::max)
+pub fn file_end(sequences: &[Sequence]) -> f64 {
+    sequences.iter().map(|sequence| sequence.origin + last_time(sequence)).fold(f64::MIN, f64::max)
 }
 
 fn silence(sequence: &Sequence, file_end: f64) -> f64 {

@@ -35,7 +35,7 @@ fn answers_come_in_the_users_own_names_and_times() {
     };
     place.write("events.csv", &format!("case,timestamp,activity\n{}", (0..300).map(row).collect::<String>()));
     place.write("open.csv", "case,timestamp,activity\n@x,2024-05-01 08:00:00,<b>\ny,2024-05-01 08:00:00,stranger\n");
-    place.run(&format!("{TRAIN} --epochs 20"));
+    place.run(&format!("{TRAIN} --epochs 20 --gamma 1 --lr 0.02"));
 
     let predicted = place.run("predict run open.csv --top 1");
     let lines: Vec<&str> = predicted.lines().collect();

@@ -180,6 +180,23 @@ fn machines_go_on_however_many_there_are() {
 }
 
 #[test]
+fn a_later_export_for_validation_is_no_silence_in_the_first() {
+    let export = |start: f64| {
+        let machine = |index| {
+            poisson(Key(start as u32).with(index), 1.0, 50.0, |_| 1.0)
+                .into_iter()
+                .map(move |time| (index, start + time, "n".to_owned()))
+        };
+        (0..40).flat_map(machine).collect::<Vec<Row>>()
+    };
+    let sources = Sources { valid: Some(events(&table(&export(500.0)))), ..events(&table(&export(0.0))).into() };
+    let model =
+        grpp_gpu::train(&mut *cpu(), sources, &small(Kind::Mhp, 1), &Default::default(), Context::QUIET).unwrap().model;
+    let all = predictions(&model, &export(0.0), Default::default());
+    assert_near(all.iter().map(|next| next.time_quantiles[1] - next.time_quantiles[0]).sum::<f64>() / 40.0, 0.64, 0.08);
+}
+
+#[test]
 fn regular_gaps_have_a_narrow_range() {
     let times =
         (0..4000).scan(0.0, |time, at| Some(std::mem::replace(time, *time + 60.0 + 3.0 * Key(2).with(at).normal())));
