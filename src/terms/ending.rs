@@ -92,12 +92,12 @@ pub fn is_log(data: &Dataset) -> bool {
     data.split_by_time || !data.once && 2 * going_on.count() > data.train.len()
 }
 
-/// A last event later than this, on the file's clock, may only have been cut off. The margin is the longest gap of
-/// nine sequences in ten, but leaves at least half of the sequences' last events.
+/// A last event later than this, on the file's clock, may only have been cut off. The margin is a typical sequence's
+/// longest gap, but leaves at least half of the sequences' last events.
 pub fn known_until(train: &[Sequence]) -> f64 {
     let mut gaps: Vec<f64> = train.iter().map(longest_gap).collect();
     let mut lasts: Vec<f64> = train.iter().map(|sequence| sequence.origin + last_time(sequence)).collect();
-    (file_end(train) - quantile(&mut gaps, 0.9)).max(quantile(&mut lasts, 0.5))
+    (file_end(train) - quantile(&mut gaps, 0.5)).max(quantile(&mut lasts, 0.5))
 }
 
 pub fn stopping_features(state: &[f64], position: usize) -> impl Iterator<Item = f64> {
