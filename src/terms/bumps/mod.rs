@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 const REACH: f64 = 12.0;
 /// An event at the target more than this many widths before a peak is not the one that the peak stands for.
 const ONSET: f64 = 5.0;
+/// A prediction's cells are fine enough for a bump as wide as this.
+const SMOOTH_WIDTH: f64 = 0.1;
 /// Widths from the centre at which a prediction's cells of time are cut.
 const MARKS: [f64; 15] = [-REACH, -6.0, -4.0, -3.0, -2.0, -1.2, -0.6, 0.0, 0.6, 1.2, 2.0, 3.0, 4.0, 6.0, REACH];
 
@@ -135,6 +137,6 @@ impl<'a> Pending<'a> {
 
     /// Times between which its intensity changes little.
     pub fn marks(&self) -> impl Iterator<Item = f64> {
-        MARKS.into_iter().map(|score| self.bump.lag(score) - self.age)
+        MARKS.into_iter().take_while(|_| self.bump.width < SMOOTH_WIDTH).map(|score| self.bump.lag(score) - self.age)
     }
 }
