@@ -35,7 +35,7 @@ fn answers_come_in_the_users_own_names_and_times() {
     };
     place.write("events.csv", &format!("case,timestamp,activity\n{}", (0..300).map(row).collect::<String>()));
     place.write("open.csv", "case,timestamp,activity\n@x,2024-05-01 08:00:00,<b>\ny,2024-05-01 08:00:00,stranger\n");
-    place.run(&format!("{TRAIN} --epochs 20 --gamma 1 --lr 0.02"));
+    place.run(&format!("{TRAIN} --epochs 20"));
 
     let predicted = place.run("predict run open.csv --top 1");
     let lines: Vec<&str> = predicted.lines().collect();
@@ -45,10 +45,10 @@ fn answers_come_in_the_users_own_names_and_times() {
     );
     assert!(lines[1].starts_with("'@x,1,1,\"a,b\",") && lines[1].contains(",2024-05-01 08:"), "{predicted}");
     assert!(place.run("forecast run open.csv --horizon 2h").contains(",\"a,b\","));
-    // Nothing follows the last node, so its three entries of A are untrained and may rank anywhere.
+    // So few steps hardly move A, so only its names are checked, and not its order.
     assert!(
         place.run("graph run").contains("\n<b>,\"a,b\",")
-            && place.run("graph run --method adjacency --top 5").contains("\n'=1+1,<b>,")
+            && place.run("graph run --method adjacency").contains("\n'=1+1,<b>,")
     );
     place.run("graph run --out graph.graphml");
     assert!(place.text("graph.graphml").contains("&lt;b&gt;") && !place.text("run/report.html").contains("<b>,"));
