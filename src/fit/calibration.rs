@@ -147,7 +147,10 @@ pub fn calibrate(
 
     let mut form = Form { cells: &cells[0], level: false, edges: true, steps: false };
     let shaped: Vec<_> = cells[1..].par_iter().map(|cells| problem.maximise(Form { cells, ..form }).0).collect();
-    let (mut best_score, mut best) = (score(&hawkes, &valid), hawkes.clone());
+    // Blurred ties cannot have a flat rate, so a coarse clock starts from the smooth shape.
+    let mut best = if tie.is_some() { shaped[0].clone() } else { hawkes.clone() };
+    form.cells = &cells[usize::from(tie.is_some())];
+    let mut best_score = score(&best, &valid);
     let mut takes = |best: &mut Calibration, rival: Calibration| {
         let rival_score = score(&rival, &valid);
         is_clearly_better(&rival_score, &best_score).then(|| (*best, best_score) = (rival, rival_score)).is_some()
@@ -165,11 +168,13 @@ pub fn calibrate(
     let [(_, plain), (stepping, with_steps), (no_edges, _)] = &others[..] else { unreachable!("three forms") };
     // Training windows are held out from their own edges too, and small data needs them.
     let both = |calibration: &Calibration| [score(calibration, &train), score(calibration, &valid)].concat();
-    if !is_clearly_better(&both(&best), &both(no_edges)) {
-        return (no_edges.clone(), None);
-    }
     let is_worth_it = with_steps - plain > WORTH_LEARNING.0 * problem.events.len() as f64 + WORTH_LEARNING.1;
-    (best, is_worth_it.then(|| stepping.clone()))
+    match (is_clearly_better(&both(&best), &both(no_edges)), is_worth_it.then(|| stepping.clone())) {
+        (true, with_steps) => (best, with_steps),
+        (false, None) => (no_edges.clone(), None),
+        // Where gaps are regular the shape takes every event from the edges, yet the steps show that there is influence.
+        (false, with_steps) => (hawkes.clone(), with_steps),
+    }
 }
 
 /// Each node's frequency, less the events that its timer and peaks explain.

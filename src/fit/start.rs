@@ -88,7 +88,18 @@ impl<'a> Start<'a> {
         progress.advance(1)?;
         if rival != terms {
             let options = FitOptions { low_rank: best.is_low_rank, ..options };
-            let rival = Fitter { options, ..fitter }.fit(rival, [&data.train, &data.valid])?;
+            let refit = |terms: Terms| Fitter { options, ..fitter }.fit(terms, [&data.train, &data.valid]);
+            // Timers beat in step with the day, so the rhythm that was found may have been theirs alone.
+            let doubts =
+                !forced && rival.background.calendar.is_some() && rival.bumps.iter().any(bumps::Bump::is_timer);
+            let without =
+                Terms { background: Background { calendar: None, ..rival.background.clone() }, ..rival.clone() };
+            let mut rival = refit(rival)?;
+            if let Some(without) = doubts.then(|| refit(without)).transpose()?
+                && !is_clearly_better(&rival.held_out(spec), &without.held_out(spec))
+            {
+                rival = without;
+            }
             if rival.terms.bumps.is_empty()
                 || rival.needs_bumps() && is_clearly_better(&rival.held_out(spec), &best.held_out(spec))
             {

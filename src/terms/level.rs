@@ -86,8 +86,8 @@ impl Level {
     /// `seen` gaps came before this one. A sampled event says nothing of the lasting rate, so it leaves the longest memory alone.
     pub fn advance(&self, recent: &mut ByMemory, seen: usize, gap: f64, is_sampled: bool) {
         for (rate, memory) in recent.iter_mut().zip(MEMORIES).take(MEMORIES.len() - usize::from(is_sampled)) {
-            let memory = memory.min(seen as f64 + 1.0 + self.prior_events);
             let gap = gap.min(self.span.max(LARGEST_RISE * memory * self.mean_gap / *rate));
+            let memory = memory.min(seen as f64 + 1.0 + self.prior_events);
             *rate = (*rate / (1.0 + (gap / self.mean_gap * *rate - 1.0) / memory)).min(HIGHEST_RATE);
         }
         if !is_sampled {

@@ -92,7 +92,7 @@ fn a_rare_strong_edge_outlives_a_graph_of_low_rank() {
     assert!(edges[0].2 > 0.6 && from_smoke < 1.25 * edges[0].2, "{:?} of {from_smoke}", edges[0]);
 }
 
-/// A source has one target that may follow at once, and one that takes a thousand times as long. Either may not come.
+/// A source has one target that follows at once, and one that takes a thousand times as long.
 #[test]
 fn edges_have_their_own_delays() {
     let mut rows: Vec<Row> = Vec::new();
@@ -101,11 +101,12 @@ fn edges_have_their_own_delays() {
             let (key, start) = (Key(6).with(sequence).with(at), 100.0 * at as f64);
             let source = key.below(60);
             rows.push((sequence, start, format!("s{source}")));
-            for (name, mean) in [("fast", 0.1), ("slow", 100.0)]
-                .into_iter()
-                .filter(|child| key.with(child.0.len() + child.1 as usize).uniform() < 0.92)
-            {
-                rows.push((sequence, start - mean * key.with(mean as usize).uniform().ln(), format!("{name}{source}")));
+            for (name, mean) in [("fast", 0.1), ("slow", 100.0)] {
+                // Many unlikely tries make a Poisson number, so one that has not come says nothing of the others.
+                let tries = (0..50).map(|attempt| key.with(mean as usize).with(attempt));
+                for key in tries.filter(|key| key.uniform() < 0.04) {
+                    rows.push((sequence, start - mean * key.with(0).uniform().ln(), format!("{name}{source}")));
+                }
             }
         }
     }
